@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A synchronous xts(aes) that does no cryptography itself. Each request goes
+ * to the CPU's best AES-NI or VAES driver if the FPU is usable, and to the
+ * kernel's generic XTS if not. The stock AES-NI driver queues such a request
+ * to cryptd instead.
+ *
+ * The idea is from Cloudflare's "Speeding up Linux disk encryption" (2020).
+ */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <crypto/aes.h>
+#include <crypto/internal/simd.h>
+#include <crypto/internal/skcipher.h>
+#include <linux/cpufeature.h>
+#include <linux/module.h>
+#include <linux/percpu.h>
+#include <asm/simd.h>
+
+#include "compat.h"
+
+enum xtsproxy_route { ROUTE_GENERIC, ROUTE_AESNI, NR_ROUTES };
+
+struct xtsproxy_ctx {
+	/* child[ROUTE_AESNI] is NULL on a machine without AES-NI. */
+	struct crypto_skcipher *child[NR_ROUTES];
+};
+
+/*
+ * The drivers are chosen once, at load time, and held until unload. That also
+ * keeps a generic xts(aes) registered above our priority, so a user who asks
+ * for any xts(aes) never gets the proxy for want of another match.
+ */
+static struct xtsproxy_ctx chosen;
+static char generic_driver[CRYPTO_MAX_ALG_NAME];
+static char aesni_driver[CRYPTO_MAX_ALG_NAME];
+
+static DEFINE_PER_CPU(unsigned long, route_requests[NR_ROUTES]);
+
+static struct crypto_skcipher *xtsproxy_alloc(const char *name, u32 type)
+{
+	/* Masking NEED_FALLBACK, which we set, rules out the proxy itself. */
+	return crypto_alloc_skcipher(name, type,
+				     type | CRYPTO_ALG_ASYNC |
+				     CRYPTO_ALG_NEED_FALLBACK |
+				     CRYPTO_ALG_ALLOCATES_MEMORY);
+}
+
+static void xtsproxy_free_children(struct xtsproxy_ctx *ctx)
+{
+	crypto_free_skcipher(ctx->child[ROUTE_AESNI]);
+	crypto_free_skcipher(ctx->child[ROUTE_GENERIC]);
+}
+
+static int xtsproxy_init_tfm(struct crypto_skcipher *tfm)
+{
+	struct xtsproxy_ctx *ctx = crypto_skcipher_ctx(tfm);
+	unsigned int reqsize = 0;
+	int route;
+
+	for (route = 0; route < NR_ROUTES && chosen.child[route]; route++) {
+		struct crypto_skcipher *child;
+
+		child = xtsproxy_alloc(crypto_skcipher_driver_name(chosen.child[route]),
+				       route == ROUTE_AESNI ? XTSPROXY_AESNI_TYPE : 0);
+		if (IS_ERR(child)) {
+			xtsproxy_free_children(ctx);
+			return PTR_ERR(child);
+		}
+		ctx->child[route] = child;
+		reqsize = max(reqsize, crypto_skcipher_reqsize(child));
+	}
+
+	crypto_skcipher_set_reqsize(tfm, sizeof(struct skcipher_request) + reqsize);
+	return 0;
+}
+
+static void xtsproxy_exit_tfm(struct crypto_skcipher *tfm)
+{
+	xtsproxy_free_children(crypto_skcipher_ctx(tfm));
+}
+
+/* If this fails halfway, the crypto API refuses requests until a key is set. */
+static int xtsproxy_setkey(struct crypto_skcipher *tfm, const u8 *key,
+			   unsigned int keylen)
+{
+	u32 flags = crypto_skcipher_get_flags(tfm) & CRYPTO_TFM_REQ_MASK;
+	struct xtsproxy_ctx *ctx = crypto_skcipher_ctx(tfm);
+	int route, err;
+
+	for (route = 0; route < NR_ROUTES && ctx->child[route]; route++) {
+		crypto_skcipher_clear_flags(ctx->child[route], CRYPTO_TFM_REQ_MASK);
+		crypto_skcipher_set_flags(ctx->child[route], flags);
+		err = crypto_skcipher_setkey(ctx->child[route], key, keylen);
+		if (err)
+			return err;
+	}
+
+	return 0;
+}
+
+/*
+ * Return a copy of @req, addressed to the driver that can run it here. The
+ * answer holds until the request is done: whatever interrupts or preempts us
+ * has released the FPU before we run again.
+ */
+static struct skcipher_request *xtsproxy_route(struct skcipher_request *req)
+{
+	struct xtsproxy_ctx *ctx = crypto_skcipher_ctx(crypto_skcipher_reqtfm(req));
+	struct skcipher_request *subreq = skcipher_request_ctx(req);
+	enum xtsproxy_route route = ROUTE_GENERIC;
+
+	if (likely(ctx->child[ROUTE_AESNI] && crypto_simd_usable()))
+		route = ROUTE_AESNI;
+	this_cpu_inc(route_requests[route]);
+
+	skcipher_request_set_tfm(subreq, ctx->child[route]);
+	skcipher_request_set_callback(subreq, skcipher_request_flags(req), NULL, NULL);
+	skcipher_request_set_crypt(subreq, req->src, req->dst, req->cryptlen, req->iv);
+	return subreq;
+}
+
+static int xtsproxy_encrypt(struct skcipher_request *req)
+{
+	return crypto_skcipher_encrypt(xtsproxy_route(req));
+}
+
+static int xtsproxy_decrypt(struct skcipher_request *req)
+{
+	return crypto_skcipher_decrypt(xtsproxy_route(req));
+}
+
+static struct skcipher_alg xtsproxy_alg = {
+	.base = {
+		.cra_name		= "xts(aes)",
+		.cra_driver_name	= "xts-aes-xtsproxy",
+		.cra_priority		= 0,
+		.cra_flags		= CRYPTO_ALG_NEED_FALLBACK,
+		.cra_blocksize		= AES_BLOCK_SIZE,
+		.cra_ctxsize		= sizeof(struct xtsproxy_ctx),
+		.cra_module		= THIS_MODULE,
+	},
+	.min_keysize	= 2 * AES_MIN_KEY_SIZE,
+	.max_keysize	= 2 * AES_MAX_KEY_SIZE,
+	.ivsize		= AES_BLOCK_SIZE,
+	.init		= xtsproxy_init_tfm,
+	.exit		= xtsproxy_exit_tfm,
+	.setkey		= xtsproxy_setkey,
+	.encrypt	= xtsproxy_encrypt,
+	.decrypt	= xtsproxy_decrypt,
+};
+
+static int xtsproxy_refuse_set(const char *val, const struct kernel_param *kp)
+{
+	return -EPERM;
+}
+
+static int xtsproxy_get_requests(char *buffer, const struct kernel_param *kp)
+{
+	unsigned long route = (unsigned long)kp->arg, sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu(route_requests[route], cpu));
+
+	return scnprintf(buffer, PAGE_SIZE, "%lu\n", sum);
+}
+
+static int xtsproxy_get_driver(char *buffer, const struct kernel_param *kp)
+{
+	return scnprintf(buffer, PAGE_SIZE, "%s\n", (const char *)kp->arg);
+}
+
+static const struct kernel_param_ops requests_ops = {
+	.set = xtsproxy_refuse_set,
+	.get = xtsproxy_get_requests,
+};
+
+static const struct kernel_param_ops driver_ops = {
+	.set = xtsproxy_refuse_set,
+	.get = xtsproxy_get_driver,
+};
+
+module_param_cb(aesni_requests, &requests_ops, (void *)ROUTE_AESNI, 0444);
+MODULE_PARM_DESC(aesni_requests, "Requests sent to AES-NI or VAES (read-only)");
+module_param_cb(generic_requests, &requests_ops, (void *)ROUTE_GENERIC, 0444);
+MODULE_PARM_DESC(generic_requests, "Requests sent to generic code (read-only)");
+module_param_cb(aesni_driver, &driver_ops, aesni_driver, 0444);
+MODULE_PARM_DESC(aesni_driver, "The AES-NI or VAES driver, if any (read-only)");
+module_param_cb(generic_driver, &driver_ops, generic_driver, 0444);
+MODULE_PARM_DESC(generic_driver, "The generic driver (read-only)");
+
+static int __init xtsproxy_choose_aesni(void)
+{
+	struct crypto_skcipher *tfm;
+
+	if (!boot_cpu_has(X86_FEATURE_AES)) {
+		pr_info("this CPU has no AES-NI, all requests will use generic code\n");
+		return 0;
+	}
+
+	tfm = xtsproxy_alloc(XTSPROXY_AESNI_NAME, XTSPROXY_AESNI_TYPE);
+	if (tfm == ERR_PTR(-ENOENT)) {
+		pr_warn("aesni-intel is not loaded, all requests will use generic code\n");
+		return 0;
+	}
+	if (IS_ERR(tfm))
+		return PTR_ERR(tfm);
+
+	chosen.child[ROUTE_AESNI] = tfm;
+	strscpy(aesni_driver, crypto_skcipher_driver_name(tfm), sizeof(aesni_driver));
+	return 0;
+}
+
+static int __init xtsproxy_init(void)
+{
+	struct crypto_skcipher *tfm;
+	int err;
+
+	/*
+	 * With aesni-intel loaded this is XTS over its single-block cipher,
+	 * which uses the AES library when it has no FPU. The library's small,
+	 * prefetched S-box leaks less through the cache than the tables of
+	 * aes-generic, so do not ask for that one by name.
+	 */
+	tfm = xtsproxy_alloc("xts(aes)", 0);
+	if (IS_ERR(tfm)) {
+		pr_err("no generic xts(aes) (%pe): enable CRYPTO_XTS, CRYPTO_ECB and CRYPTO_AES\n",
+		       tfm);
+		return PTR_ERR(tfm);
+	}
+	chosen.child[ROUTE_GENERIC] = tfm;
+	strscpy(generic_driver, crypto_skcipher_driver_name(tfm), sizeof(generic_driver));
+
+	err = xtsproxy_choose_aesni();
+	if (!err)
+		err = crypto_register_skcipher(&xtsproxy_alg);
+	if (err)
+		xtsproxy_free_children(&chosen);
+
+	return err;
+}
+
+static void __exit xtsproxy_exit(void)
+{
+	crypto_unregister_skcipher(&xtsproxy_alg);
+	xtsproxy_free_children(&chosen);
+}
+
+module_init(xtsproxy_init);
+module_exit(xtsproxy_exit);
+
+MODULE_DESCRIPTION("Synchronous XTS-AES: AES-NI when the FPU is usable, generic code when not");
+MODULE_LICENSE("GPL");
+MODULE_ALIAS_CRYPTO("xts-aes-xtsproxy");
+/* The internal drivers have no alias by which a lookup could load them. */
+MODULE_SOFTDEP("pre: aesni-intel");
