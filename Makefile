@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# SOURCE=DIR|TARBALL builds from your own Linux 6.12 instead of Debian's.
+
+BIN := .venv/bin
+BUILD = $(BIN)/nostall kernel build $(if $(SOURCE),--source "$$SOURCE")
+
+.PHONY: demo test test-debug setup dev lint
+.NOTPARALLEL:
+
+demo: setup
+	$(BUILD)
+	$(BIN)/nostall demo
+
+test: lint
+	$(BIN)/pytest tests/unit
+	$(BUILD)
+	$(BIN)/pytest tests/lab
+	$(BIN)/nostall vm run -- pytest tests/kernel
+
+test-debug: dev
+	$(BUILD) --flavour debug
+	$(BIN)/nostall vm run --flavour debug --timeout 3600 -- pytest tests/kernel
+
+# checkpatch comes with the kernel's source, so it runs in tests/lab.
+lint: dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	shellcheck .ci/run scripts/setup tools/nostall/vm/*.sh
+
+setup:
+	@scripts/setup
+
+dev:
+	@scripts/setup --dev

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall kernel"""
+
+from pathlib import Path
+
+import click
+
+from nostall.cli import options
+from nostall.errors import CheckFailedError
+from nostall.kernel import editing
+from nostall.kernel.build import build_kernel
+from nostall.kernel.series import series_dir
+from nostall.kernel.source import debian_tarball
+from nostall.progress import say
+
+TREE = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.group()
+def kernel() -> None:
+    """Build the lab's kernel, and work on the patches."""
+
+
+@kernel.command()
+@options.series
+@options.source
+@options.flavour
+def build(series: str, source: Path | None, flavour: str) -> None:
+    """Build a kernel for the lab, unless it is up to date, and print its path."""
+    click.echo(build_kernel(series, flavour, source).image)
+
+
+@kernel.command()
+@click.argument("tree", type=TREE)
+@options.series
+@options.source
+def edit(tree: Path, series: str, source: Path | None) -> None:
+    """Create TREE: a git repository of the kernel, with each patch as a commit."""
+    folder = series_dir(series)
+    editing.create_tree(tree, series, source or debian_tarball(series), folder)
+    say(f"Commit your changes in {tree}, then run `nostall kernel refresh` on it.")
+
+
+@kernel.command()
+@click.argument("tree", type=TREE)
+@options.series
+@click.option("--check", is_flag=True, help="Write nothing; fail if the patch files differ.")
+def refresh(tree: Path, series: str, check: bool) -> None:
+    """Rewrite the patch files from the commits in TREE, and print those that changed."""
+    folder = series_dir(series)
+    wanted = editing.export_patches(tree, series)
+    stale = editing.stale_files(folder, wanted)
+    for name in stale:
+        click.echo(folder / name)
+    if not check:
+        editing.write_patches(folder, wanted)
+    elif stale:
+        raise CheckFailedError("the patch files differ from the tree: run this without --check")

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Options that several commands share."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nostall.kernel.config import FLAVOURS
+from nostall.kernel.series import DEFAULT_SERIES
+
+series = click.option("--series", default=DEFAULT_SERIES, show_default=True, help="Kernel series.")
+flavour = click.option(
+    "--flavour",
+    type=click.Choice(list(FLAVOURS)),
+    default="lab",
+    show_default=True,
+    help="lab is patched; debug adds KASAN and lockdep; stock is lab without the patches.",
+)
+source = click.option(
+    "--source",
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    metavar="DIR|TARBALL",
+    help="Kernel source to use instead of Debian's. It is copied, never changed.",
+)
+
+
+class FiniteRange(click.FloatRange):
+    """A FloatRange lets nan through, as it compares false with both ends."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Kernel flavours and their configuration."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from nostall.errors import NostallError
+from nostall.files import data_dir
+
+Options = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Flavour:
+    name: str
+    patched: bool
+    fragments: tuple[str, ...]
+
+    def options(self) -> Options:
+        """What the flavour turns on; all else is off. Later fragments win."""
+        own = Path(__file__).parent / "configs"
+        files = [data_dir() / "Kconfig.fragment", *(own / name for name in self.fragments)]
+        return parse_options("\n".join(file.read_text() for file in files))
+
+
+FLAVOURS = {
+    flavour.name: flavour
+    for flavour in (
+        Flavour("lab", patched=True, fragments=("lab.config",)),
+        Flavour("debug", patched=True, fragments=("lab.config", "debug.config")),
+        Flavour("stock", patched=False, fragments=("lab.config",)),
+    )
+}
+
+
+def parse_options(text: str) -> Options:
+    lines = re.findall(r"^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$", text, re.MULTILINE)
+    return {name or unset: value if name else "n" for name, value, unset in lines}
+
+
+def format_options(options: Options) -> str:
+    return "".join(
+        f"# {name} is not set\n" if value == "n" else f"{name}={value}\n"
+        for name, value in options.items()
+    )
+
+
+def check_options(wanted: Options, actual: Options) -> None:
+    """Kconfig drops an option without a word when its dependencies are unmet."""
+    lost = [
+        f"{name}={value} (got {actual.get(name, 'n')})"
+        for name, value in wanted.items()
+        if actual.get(name, "n") != value
+    ]
+    if lost:
+        raise NostallError(
+            f"the kernel's configuration lost {', '.join(lost)}. Check each option's "
+            "dependencies in the kernel's Kconfig; some need a program, as BTF needs pahole."
+        )

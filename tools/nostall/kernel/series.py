@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The patch series that the project ships."""
+
+import codecs
+import re
+from pathlib import Path
+
+from nostall.errors import NostallError
+from nostall.files import data_dir
+
+DEFAULT_SERIES = "6.12"
+
+
+def series_dir(series: str) -> Path:
+    shipped = sorted(path.parent.name for path in data_dir().glob("patches/*/series"))
+    if series not in shipped:
+        raise NostallError(f"no patches for kernel {series!r}: choose {' or '.join(shipped)}")
+    return data_dir() / "patches" / series
+
+
+def patches_in(folder: Path) -> list[Path]:
+    """The patches that a folder's quilt-style `series` file lists, in order."""
+    listing = folder / "series"
+    patches = []
+    content = listing.read_bytes()
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for line in content.decode("utf-16" if wide else "utf-8-sig", errors="replace").splitlines():
+        if name := line.partition("#")[0].strip():
+            if not (folder / name).is_file():
+                raise NostallError(f"{listing} lists {name!r}, which is not there: fix that line")
+            patches.append(folder / name)
+    return patches
+
+
+def touched_files(patch: Path) -> set[str]:
+    headers = re.findall(
+        r"^diff --git a/(\S+) b/(\S+)\r?$", patch.read_text(errors="replace"), re.MULTILINE
+    )
+    if not headers:
+        raise NostallError(
+            f"{patch} is not in git's format: write it with `nostall kernel refresh`"
+        )
+    return {name for header in headers for name in header}

@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Getting kernel source: Debian's package, or the user's tree or tarball."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from nostall import process
+from nostall.errors import NostallError
+from nostall.files import cache_dir
+from nostall.progress import run_step, say
+
+
+def debian_tarball(series: str) -> Path:
+    """Download Debian's source once. Point releases roll, so only the series is pinned."""
+    package = f"linux-source-{series}"
+    tarball = cache_dir() / "sources" / f"{package}.tar.xz"
+    if tarball.exists():
+        return tarball
+    remedy = f"Download a {series} tarball from kernel.org and pass it with --source."
+    if not shutil.which("apt-get"):
+        raise NostallError(f"there is no apt-get to fetch {package} with. {remedy}")
+
+    tarball.parent.mkdir(parents=True, exist_ok=True)
+    log = tarball.with_name("download.log")
+    with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
+        work = Path(scratch)
+        apt = _private_apt(work)
+        # One broken third-party repository fails the update, yet the download works.
+        with contextlib.suppress(NostallError):
+            run_step("Reading Debian's package lists", *apt, "update", log=log)
+        try:
+            run_step(f"Downloading {package}", *apt, "download", package, log=log, cwd=work)
+        except NostallError as error:
+            raise NostallError(
+                f"{error}\nIs this Debian 12, and online? If not: {remedy}"
+            ) from None
+        process.run("dpkg-deb", "--extract", next(work.glob("*.deb")), work / "files")
+        (work / "files/usr/src" / tarball.name).replace(tarball)
+    return tarball
+
+
+def _private_apt(work: Path) -> list[process.Argument]:
+    """apt-get with the host's sources and keys, but state of its own: it needs no root."""
+    (work / "lists/partial").mkdir(parents=True)
+    no_hooks = work / "apt.conf"
+    no_hooks.write_text(
+        "".join(
+            f"#clear APT::Update::{hook};\n"
+            for hook in ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
+        )
+    )
+    return [
+        "apt-get",
+        f"--config-file={no_hooks}",
+        f"-oDir::State::Lists={work / 'lists'}",
+        f"-oDir::Cache={work}",
+    ]
+
+
+def _files_of(source: Path) -> Iterator[Path]:
+    if source.is_file():
+        yield source
+    for folder, subfolders, names in os.walk(source):
+        subfolders[:] = sorted(set(subfolders) - {".git"})
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def identity(source: Path) -> str:
+    """A digest that changes when the tarball, or any file in the tree, does."""
+    if not source.exists():
+        raise NostallError(
+            f"the kernel source {source} does not exist: "
+            "run `nostall kernel build`, with --source for a tree or tarball of your own"
+        )
+    if source.is_dir():
+        _check_is_kernel(source, source)  # before walking what may be a whole disk
+    digest = hashlib.sha256()
+    for path in _files_of(source):
+        status = path.lstat()
+        digest.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+    return digest.hexdigest()
+
+
+def _check_is_kernel(tree: Path, source: Path) -> str:
+    """Return the series of the kernel in `tree`."""
+    makefile = tree / "Makefile"
+    text = makefile.read_text(errors="replace") if makefile.is_file() else ""
+    version = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)$", text, re.MULTILINE)
+    if not version:
+        raise NostallError(
+            f"{source} is not Linux source: give the tree's top folder, or a tarball of that folder"
+        )
+    return ".".join(version.groups())
+
+
+def _check_series(tree: Path, source: Path, series: str) -> None:
+    if (found := _check_is_kernel(tree, source)) != series:
+        raise NostallError(f"{source} is Linux {found}, not {series}: give the source of {series}")
+
+
+def unpack(source: Path, series: str, destination: Path, log: Path) -> None:
+    """Copy `source` to `destination`, which must not exist. The original is never written."""
+    if source.is_dir():
+        _check_series(source, source, series)
+        if destination.resolve().is_relative_to(source):
+            raise NostallError(f"{destination} is inside the source {source}: keep them apart")
+        say(f"Copying {source}")
+        shutil.copytree(source, destination, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        return
+    destination.mkdir(parents=True)
+    run_step(
+        f"Unpacking {source.name}",
+        *("tar", "--extract", "--strip-components=1", "--no-same-owner"),
+        *(f"--file={source}", f"--directory={destination}"),
+        log=log,
+        env={"XZ_OPT": "--threads=0"},
+    )
+    _check_series(destination, source, series)

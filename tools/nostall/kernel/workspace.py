@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One flavour's cached source tree and object files, and the steps that update them."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from nostall import process
+from nostall.files import cache_dir, write_atomically, write_if_changed
+from nostall.kernel import config, source
+from nostall.progress import run_step
+
+
+def remove_tree(path: Path) -> None:
+    if path.exists():
+        shutil.rmtree(path)
+
+
+def drop_unfinished_targets(objects: Path) -> None:
+    """Delete what a killed make may have left half-written.
+
+    Kbuild records `.NAME.cmd` after it has made NAME. A target newer than its record was being
+    rewritten, and make would take it as up to date.
+    """
+    for record in objects.rglob(".*.cmd"):
+        target = record.with_name(record.name[1:].removesuffix(".cmd"))
+        if target.is_file() and target.stat().st_mtime_ns > record.stat().st_mtime_ns:
+            target.unlink()
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.root / "src"
+
+    @property
+    def originals(self) -> Path:
+        return self.root / "originals"
+
+    @property
+    def objects(self) -> Path:
+        return self.root / "obj"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "build.log"
+
+    def use_source(self, path: Path, identity: str, series: str) -> None:
+        stamp = self.root / "source-identity"
+        if stamp.exists() and stamp.read_text() == identity:
+            return
+        incoming = self.root / "src.partial"
+        remove_tree(incoming)
+        try:
+            source.unpack(path, series, incoming, self.log)
+            # Kbuild refuses a separate object folder for a tree that was built in place.
+            if (incoming / ".config").exists() or (incoming / "include/config").exists():
+                run_step("Cleaning our copy", "make", "mrproper", log=self.log, cwd=incoming)
+            stamp.unlink(missing_ok=True)
+            # The new files may be older than the objects. ccache makes starting over cheap.
+            for stale in (self.tree, self.originals, self.objects):
+                remove_tree(stale)
+            incoming.rename(self.tree)
+        finally:
+            remove_tree(incoming)
+        write_atomically(stamp, identity.encode())
+
+    def configure(self, options: config.Options) -> None:
+        wanted = config.format_options(options).encode()
+        request, stamp = self.objects / "wanted.config", self.objects / "accepted.config"
+        if stamp.exists() and stamp.read_bytes() == wanted:
+            return
+        stamp.unlink(missing_ok=True)
+        write_atomically(request, wanted)
+        self._make("Configuring", f"KCONFIG_ALLCONFIG={request}", "allnoconfig")
+        config.check_options(options, config.parse_options((self.objects / ".config").read_text()))
+        request.rename(stamp)
+
+    def compile(self, module_files: list[Path]) -> None:
+        running = self.objects / "make-running"
+        if running.exists():
+            drop_unfinished_targets(self.objects)
+        running.touch()
+        self._make(f"Compiling the kernel (log: {self.log})", "bzImage", "modules")
+        module = self.objects / "xtsproxy"
+        for file in module_files:
+            write_if_changed(module / file.name, file.read_bytes())
+        self._make("Compiling xtsproxy", f"M={module}", "modules")
+        running.unlink()
+
+    def install(self, destination: Path) -> None:
+        """Write `bzImage` and `lib/modules/RELEASE`: all that a guest needs."""
+        release = (self.objects / "include/config/kernel.release").read_text().strip()
+        modules = destination / "lib/modules" / release
+        modules.mkdir(parents=True)
+        shutil.copy(self.objects / "arch/x86/boot/bzImage", destination)
+        for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
+            shutil.copy(self.objects / name, modules)
+        built = (self.objects / "modules.order").read_text().split()
+        for name in (*built, "xtsproxy/xtsproxy.o"):
+            module = (self.objects / name).with_suffix(".ko")
+            process.run("objcopy", "--strip-debug", module, modules / module.name)
+        process.run("depmod", f"--basedir={destination}", release)
+
+    def _make(self, title: str, *arguments: str) -> None:
+        run_step(
+            title,
+            *("make", f"--jobs={len(os.sched_getaffinity(0))}", f"O={self.objects}"),
+            *("CC=ccache gcc", *arguments),
+            log=self.log,
+            cwd=self.tree,
+            env={
+                "CCACHE_DIR": str(cache_dir() / "ccache"),
+                "CCACHE_BASEDIR": str(self.root.parent),
+                "CCACHE_NOHASHDIR": "1",
+                # Otherwise each miss runs the preprocessor twice.
+                "CCACHE_DEPEND": "1",
+                "KBUILD_BUILD_USER": "nostall",
+                "KBUILD_BUILD_HOST": "lab",
+                # Variables given to an outer `make test` are not meant for the kernel.
+                "MAKEFLAGS": "",
+            },
+        )
