@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Describing the machine that a measurement ran on."""
+
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+
+from nostall_bench.result import Record
+
+
+def memory_pages() -> int:
+    return os.sysconf("SC_PHYS_PAGES")
+
+
+def memory_bytes() -> int:
+    return memory_pages() * os.sysconf("SC_PAGE_SIZE")
+
+
+def describe() -> Record:
+    cpu = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {
+        "kernel": platform.release(),
+        "kernel_build": platform.version(),
+        "cpu": cpu[1] if cpu else platform.machine(),
+        "cpus": len(os.sched_getaffinity(0)),
+        "memory_bytes": memory_bytes(),
+        "clock": os.environ.get("NOSTALL_LAB_CLOCK", "wall"),
+        "accelerator": os.environ.get("NOSTALL_LAB_ACCEL"),
+        "nostall": metadata.version("nostall"),
+    }
