@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The xtsproxy module. tests/lab also runs this file on a CPU without AES-NI."""
+
+import random
+import socket
+from pathlib import Path
+
+import pytest
+
+from nostall.crypt import mapper
+from nostall.process import CommandError, run
+
+PROXY = "xts-aes-xtsproxy"
+HAS_AESNI = "aes" in Path("/proc/cpuinfo").read_text().split()
+
+
+def drivers():
+    entries = Path("/proc/crypto").read_text().strip().split("\n\n")
+    return [
+        {key.strip(): value.strip() for key, value in (row.split(":", 1) for row in e.splitlines())}
+        for e in entries
+    ]
+
+
+def parameter(name):
+    return (mapper.XTSPROXY_PARAMETERS / name).read_text().strip()
+
+
+def transform(driver, key, data, operation=socket.ALG_OP_ENCRYPT):
+    with socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET) as algorithm:
+        algorithm.bind(("skcipher", driver))
+        algorithm.setsockopt(socket.SOL_ALG, socket.ALG_SET_KEY, key)
+        with algorithm.accept()[0] as request:
+            request.sendmsg_afalg([data], op=operation, iv=bytes(range(16)))
+            return request.recv(len(data))
+
+
+@pytest.fixture
+def unloaded():
+    if mapper.XTSPROXY_PARAMETERS.exists():
+        run("rmmod", "xtsproxy")
+
+
+@pytest.fixture
+def loaded():
+    run("modprobe", "xtsproxy")
+
+
+def test_it_loads_on_demand_and_brings_aesni_with_it(unloaded):
+    run("modprobe", "--remove", "aesni-intel")
+    transform(PROXY, bytes(range(64)), bytes(512))
+    assert bool(parameter("aesni_driver")) == HAS_AESNI
+
+
+def test_it_passes_the_kernels_self_tests(unloaded):
+    run("modprobe", "xtsproxy")
+    (entry,) = (entry for entry in drivers() if entry["driver"] == PROXY)
+    wanted = {"name": "xts(aes)", "priority": "0", "async": "no", "selftest": "passed"}
+    assert {key: entry[key] for key in wanted} == wanted
+    # A kernel with its self-tests off says "passed" too, but sends no request.
+    assert sum(mapper.xtsproxy_counts().values()) > 0
+
+
+def test_it_chooses_the_best_synchronous_driver(loaded):
+    internal = [e for e in drivers() if e["name"] == "__xts(aes)" and e["async"] == "no"]
+    best = max(internal, key=lambda entry: int(entry["priority"]), default={"driver": ""})
+    assert parameter("aesni_driver") == best["driver"]
+    assert parameter("generic_driver").startswith("xts(ecb(aes-")
+
+
+@pytest.mark.parametrize("key_bytes", [32, 48, 64])
+@pytest.mark.parametrize("size", [16, 17, 512, 4099, 20000])
+def test_it_agrees_with_generic_xts_and_counts_its_route(loaded, key_bytes, size):
+    choose = random.Random(size)
+    key, data = choose.randbytes(key_bytes), choose.randbytes(size)
+    expected = transform("xts(ecb(aes-generic))", key, data)
+    counts = mapper.xtsproxy_counts()
+    assert transform(PROXY, key, data) == expected
+    assert transform(PROXY, key, expected, socket.ALG_OP_DECRYPT) == data
+    counts["aesni" if HAS_AESNI else "generic"] += 2
+    assert mapper.xtsproxy_counts() == counts
+
+
+def test_nobody_gets_it_without_naming_it(unloaded):
+    run("modprobe", "xtsproxy")
+    counts = mapper.xtsproxy_counts()
+    transform("xts(aes)", bytes(range(64)), bytes(512))
+    assert mapper.xtsproxy_counts() == counts
+    # Nor does a user who insists on a synchronous cipher: a better one is always registered.
+    rivals = [e for e in drivers() if e["name"] == "xts(aes)" and e["async"] == "no"]
+    assert max(int(entry["priority"]) for entry in rivals) > 0
+
+
+def test_a_bad_key_or_length_is_refused(loaded):
+    for key, data in ((bytes(range(40)), bytes(512)), (bytes(range(64)), bytes(15))):
+        with pytest.raises(OSError, match="Invalid argument"):
+            transform(PROXY, key, data)
+
+
+def test_it_cannot_be_unloaded_while_in_use(loaded):
+    with socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET) as algorithm:
+        algorithm.bind(("skcipher", PROXY))
+        with pytest.raises(CommandError, match="in use"):
+            run("rmmod", "xtsproxy")

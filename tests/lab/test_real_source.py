@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The patches and the module against the real kernel source."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from nostall.files import data_dir
+from nostall.kernel.build import current_kernel, workspace_for
+from nostall.kernel.series import patches_in, series_dir
+from nostall.kernel.tree import apply_patches
+
+PATCHES = patches_in(series_dir("6.12"))
+MODULE = sorted(data_dir().glob("modules/xtsproxy/*.[ch]"))
+
+
+@pytest.fixture(scope="module")
+def workspace():
+    current_kernel("6.12", "lab")
+    return workspace_for("6.12", "lab")
+
+
+@pytest.mark.parametrize("file", PATCHES + MODULE, ids=lambda file: file.name)
+def test_checkpatch_finds_nothing(workspace, file):
+    command = [workspace.tree / "scripts/checkpatch.pl", f"--root={workspace.tree}", "--strict"]
+    # Only a person can sign off. Tracepoint macros are laid out as the kernel's own are.
+    command += ["--no-signoff", "--show-types", "--ignore=OPEN_ENDED_LINE"]
+    if file in MODULE:
+        command += ["--file"]
+    done = subprocess.run([*command, file], capture_output=True, text=True, cwd=workspace.root)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("subsystem", ["tcp", "dm-crypt"])
+def test_each_subsystems_patches_apply_alone(workspace, subsystem, tmp_path):
+    tree = shutil.copytree(workspace.originals, tmp_path / "tree")
+    apply_patches(tree, [patch for patch in PATCHES if f"-{subsystem}-" in patch.name])
+    assert subprocess.run(["diff", "-rq", workspace.originals, tree], capture_output=True).stdout
+
+
+def test_nothing_is_built_when_nothing_changed(workspace, capfd):
+    before = workspace.log.stat().st_mtime_ns
+    assert current_kernel("6.12", "lab").image.is_file()
+    assert workspace.log.stat().st_mtime_ns == before
+    assert capfd.readouterr().err == ""

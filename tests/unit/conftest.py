@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NOSTALL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def kernel_source(tmp_path):
+    """The smallest tree that passes for Linux 6.12."""
+    tree = tmp_path / "linux-6.12"
+    tree.mkdir()
+    (tree / "Makefile").write_text("VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 1\n")
+    for name in ("a.c", "b.c"):
+        (tree / name).write_text("one\ntwo\nthree\n")
+    return tree
+
+
+@pytest.fixture
+def make_patch(tmp_path):
+    """Write a patch that replaces the middle line of a file in `kernel_source`."""
+
+    def make(name, new, first_line="one"):
+        patch = tmp_path / f"{name}.patch"
+        patch.write_text(
+            f"diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n"
+            f"@@ -1,3 +1,3 @@\n {first_line}\n-two\n+{new}\n three\n"
+        )
+        return patch
+
+    return make

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Bad input is refused before anything is built or changed."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("kernel build --series 5.4", "choose 6.12"),
+        ("kernel build --source /no/such/tree", "does not exist"),
+        ("kernel build --source .", "not Linux source"),
+        ("vm run --clock instructions --cpus 2 true", "has one CPU"),
+        ("vm run", "Missing argument"),
+        ("bench tcp --vm --rtt-ms nan", "not a number"),
+        ("bench tcp --vm --cycles 0", "not in the range"),
+        ("bench tcp --vm --limit -1", "not in the range"),
+        ("bench tcp --clock instructions", "add --vm"),
+        ("bench crypt --vm --out /proc/nowhere/x.json", "change --out"),
+        ("bench crypt", "add --vm"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause(arguments, complaint, tmp_path, cache):
+    workdir = tmp_path / "empty"
+    workdir.mkdir()
+    done = subprocess.run(
+        [sys.executable, "-m", "nostall", *arguments.split()],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        cwd=workdir,
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert complaint in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(workdir.iterdir())
+    assert not (cache / "sources").exists()
+
+
+def test_on_another_distribution_setup_lists_what_is_missing(tmp_path):
+    (tmp_path / "os-release").write_text("ID=fedora\n")
+    for program in ("dirname", "grep", "cat"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    done = subprocess.run(
+        [ROOT / "scripts/setup"],
+        env={**os.environ, "PATH": str(tmp_path), "NOSTALL_OS_RELEASE": f"{tmp_path}/os-release"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2
+    assert "qemu-system-x86_64 (Debian calls the package qemu-system-x86)" in done.stderr
+    assert "SOURCE=" in done.stderr
