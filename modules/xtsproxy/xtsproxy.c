@@ -29,8 +29,8 @@ struct xtsproxy_ctx {
 
 /*
  * The drivers are chosen once, at load time, and held until unload. That also
- * keeps a generic xts(aes) registered above our priority, so a user who asks
- * for any xts(aes) never gets the proxy for want of another match.
+ * registers a generic xts(aes) above our priority, so that a user who asks for
+ * any synchronous xts(aes) does not get the proxy for want of another match.
  */
 static struct xtsproxy_ctx chosen;
 static char generic_driver[CRYPTO_MAX_ALG_NAME];
@@ -219,10 +219,10 @@ static int __init xtsproxy_init(void)
 	int err;
 
 	/*
-	 * With aesni-intel loaded this is XTS over its single-block cipher,
-	 * which uses the AES library when it has no FPU. The library's small,
-	 * prefetched S-box leaks less through the cache than the tables of
-	 * aes-generic, so do not ask for that one by name.
+	 * Unless another instance exists already, this is XTS over aesni-intel's
+	 * single-block cipher, which uses the AES library when it has no FPU.
+	 * The library's small, prefetched S-box leaks less through the cache
+	 * than the tables of aes-generic, so do not ask for that one by name.
 	 */
 	tfm = xtsproxy_alloc("xts(aes)", 0);
 	if (IS_ERR(tfm)) {

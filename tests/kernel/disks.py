@@ -23,7 +23,7 @@ def null_disk(completion, **settings):
     folder = Path("/sys/kernel/config/nullb/scratch")
     folder.mkdir()
     try:
-        settings |= {"size": DISK_MIB, "memory_backed": 1, "completion_nsec": 1000}
+        settings = {"size": DISK_MIB, "memory_backed": 1, "completion_nsec": 1000} | settings
         for name, value in (settings | {"irqmode": COMPLETION[completion], "power": 1}).items():
             (folder / name).write_text(str(value))
         yield Path("/dev/scratch")

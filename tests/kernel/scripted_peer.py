@@ -20,7 +20,7 @@ FIN, SYN, ACK = 0x01, 0x02, 0x10
 TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x1, 0x1000
 SO_RCVBUFFORCE, SO_MEMINFO = 33, 55
 TCPI_BYTES_RECEIVED = 128
-MSS = 16000
+MSS = 15800  # fills four pages so well that collapsing cannot improve on it
 BUFFER = 2 << 20
 # Bytes 0 to WARM_UP arrive in full segments and are read, which opens the window wide.
 WARM_UP = 100 * MSS
@@ -120,7 +120,8 @@ class Connection:
 
     def overflow(self):
         """Send one segment past TCP's fast path, which does not look at the buffer's size."""
-        return self.send_small(1, overlap=1)
+        # As long as the others: a new length would make the kernel measure the overhead afresh.
+        return self.send_small(1, length=99, overlap=1)
 
     def read(self, size, how="recv"):
         """Read up to `size` bytes and check them. Return how many there were."""

@@ -17,6 +17,7 @@ import disks
 from nostall import process
 from nostall.crypt import mapper
 from nostall.crypt.table import XTSPROXY_CIPHER
+from nostall.files import data_dir
 from nostall.process import run
 from nostall_bench.crypt.settings import CryptSettings
 from nostall_bench.crypt.volumes import luks_volume, ram_disks
@@ -139,6 +140,31 @@ def test_writes_to_a_zoned_disk_stay_in_order(cipher):
         assert digest(disks.read(node, 0, len(data))) == digest(data)
 
 
+@pytest.mark.parametrize("cipher", [XTSPROXY_CIPHER, "aes-xts-plain64"])
+def test_reads_that_interrupt_an_inline_write_are_still_right(cipher):
+    """A softirq that interrupts the cipher has no FPU: xtsproxy goes generic, the rest queue."""
+    with disks.null_disk("hardirq", completion_nsec=200_000) as disk:
+        stock = disks.table_for(disk)
+        with disks.volume("ours", replace(stock, cipher=cipher, options=INLINE)) as node:
+
+            def without_fpu():
+                if cipher == XTSPROXY_CIPHER:
+                    return mapper.xtsproxy_counts()["generic"]
+                return mapper.path_counts("ours")["workqueue"]
+
+            before = without_fpu()
+            for _ in range(10):
+                run(
+                    *("taskset", "1", "fio", "--name=mixed", f"--filename={node}", "--size=2M"),
+                    *("--rw=randwrite", "--bs=16k", "--direct=1", "--ioengine=libaio"),
+                    *("--iodepth=8", "--verify=crc32c", "--verify_backlog=4", "--loops=4"),
+                    "--verify_state_save=0",
+                )
+                if without_fpu() > before:
+                    break
+            assert without_fpu() > before
+
+
 def test_authenticated_encryption_works_and_still_detects_damage():
     data = random.Random(0).randbytes(65536)
     with disks.null_disk("hardirq") as disk:
@@ -156,6 +182,8 @@ def test_authenticated_encryption_works_and_still_detects_damage():
                 assert digest(disks.read(node, 0, len(data))) == digest(data)
                 with pytest.raises(OSError, match=f"Errno {errno.EILSEQ}"):
                     disks.read(node, len(data), 4096)  # never written, so its tags are wrong
+                # Reporting the damage can sleep, so the second look at it must be queued.
+                assert mapper.path_counts("ours")["workqueue"] == 1
         finally:
             run("dmsetup", "remove", "tags")
 
@@ -195,6 +223,26 @@ def wait_for_io(name, fio, count):
         time.sleep(0.1)
 
 
+def documented_switch(name):
+    """Run the recipe in the manual, as it stands there."""
+    manual = (data_dir() / "docs/dm-crypt.md").read_text()
+    (recipe,) = re.findall(r"```sh\n(dmsetup table .*?)```", manual, re.DOTALL)
+    run("sh", "-c", recipe, env={"name": name})
+
+
+def test_the_documented_switch_keeps_other_options_and_refuses_other_ciphers():
+    with disks.null_disk("task") as disk:
+        table = disks.table_for(disk, options=("allow_discards", "sector_size:4096"))
+        with disks.volume("ours", table):
+            documented_switch("ours")
+            assert set(mapper.read_table("ours").options) == {*table.options, "force_inline"}
+        with disks.volume("ours", replace(table, cipher="serpent-xts-plain64")):
+            before = mapper.read_table("ours")
+            with pytest.raises(process.CommandError):
+                documented_switch("ours")
+            assert mapper.read_table("ours") == before
+
+
 def test_the_published_switch_works_under_load(tmp_path):
     stop = tmp_path / "stop"
     with (
@@ -211,9 +259,18 @@ def test_the_published_switch_works_under_load(tmp_path):
         with process.background(
             "sh", "-c", script, "sh", *job, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         ) as fio:
-            for table in (stock.inline_with_xtsproxy(), stock) * 2:
+            inline = stock.inline_with_xtsproxy()
+            for table, by_manual in (
+                (inline, False),
+                (stock, False),
+                (inline, True),
+                (stock, False),
+            ):
                 wait_for_io(name, fio, 300)
-                mapper.replace_table(name, table)
+                if by_manual:
+                    documented_switch(name)
+                else:
+                    mapper.replace_table(name, table)
                 wait_for_io(name, fio, 300)
                 assert mapper.read_table(name) == table
                 assert (mapper.path_counts(name).get("inline", 0) >= 300) == bool(table.options)

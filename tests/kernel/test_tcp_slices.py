@@ -159,16 +159,44 @@ def test_the_cursor_is_not_followed_once_its_skb_is_freed(connection, slices, ev
         connection.fill()
         connection.overflow()
         assert connection.memory < BUFFER // 2
-        set_limit(LIMIT)
     else:
         connection.disconnect()
         connection.connect()
 
-    connection.fill()
+    # So few skbs that the cursor's is unlikely to be reused: following it would oops.
+    connection.send_small(20, length=MSS)
+    set_limit(1)
+    connection.set_buffer(BUFFER // 16)
+    connection.overflow()
+    assert len(slices()) == 2
+    connection.finish(connection.accepted + MSS)
+
+
+def test_slices_work_after_the_kernel_has_learnt_the_new_overhead(connection):
+    connection.send_small(3, length=99)
+    connection.fill()  # its longer segments make the kernel measure again
     end = connection.overflow()
-    first, second = slices()
-    assert second["freed"] == pytest.approx(first["freed"], rel=0.25)
+    assert connection.accepted == end
+    assert counters()["TCPCollapseSliceFreed"] > SMALLEST_PASS // 2
     connection.finish(end)
+
+
+@pytest.mark.parametrize("shrink_window", [0, 1])
+def test_a_buffer_full_of_out_of_order_data_does_not_hang(connection, shrink_window):
+    """Freeing just enough for the first hole must not leave the window shut on the second."""
+    set_limit(1)
+    live.path_of("net.ipv4.tcp_shrink_window").write_text(str(shrink_window))
+    # A late ACK would shut the window by itself, before the segment under test.
+    live.path_of("net.ipv4.tcp_comp_sack_nr").write_text("0")
+    hole = connection.send_small(20)
+    connection.send(hole + 1, 100)
+    offsets = range(hole + 200, hole + 60 * MSS, MSS)
+    for offset in offsets:
+        connection.send(offset, MSS)
+    connection.set_buffer(connection.memory - 2000)
+    connection.send(hole, 1)
+    assert counters()["PruneCalled"] == 1
+    connection.finish(offsets[-1] + MSS)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -24,8 +24,9 @@ def workspace():
 @pytest.mark.parametrize("file", PATCHES + MODULE, ids=lambda file: file.name)
 def test_checkpatch_finds_nothing(workspace, file):
     command = [workspace.tree / "scripts/checkpatch.pl", f"--root={workspace.tree}", "--strict"]
-    # Only a person can sign off. Tracepoint macros are laid out as the kernel's own are.
-    command += ["--no-signoff", "--show-types", "--ignore=OPEN_ENDED_LINE"]
+    command += ["--no-signoff"]  # only a person can sign off
+    if b"+TRACE_EVENT(" in file.read_bytes():  # laid out as the kernel's own are
+        command += ["--ignore=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT"]
     if file in MODULE:
         command += ["--file"]
     done = subprocess.run([*command, file], capture_output=True, text=True, cwd=workspace.root)
