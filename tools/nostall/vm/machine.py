@@ -45,10 +45,13 @@ def _escape(path: Path) -> str:
 def qemu_command(machine: Machine, accel: str, boot: Boot, ports: Mapping[str, int]) -> list[str]:
     """`ports` maps the name of each virtio serial port to the socket behind it."""
     cpu = "host" if accel == "kvm" else "max"
-    kernel_arguments = "console=ttyS0 panic=-1 oops=panic"
+    # The debug flavour fuzzes each cipher as it loads; emulated, the default 100 rounds crawl.
+    kernel_arguments = "console=ttyS0 panic=-1 oops=panic cryptomgr.fuzz_iterations=3"
     command = [
         *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-accel", accel),
+        # The default machine routes interrupts with an ACPI loop that takes minutes under KASAN.
+        *("-machine", "q35"),
         *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),
         *("-kernel", str(boot.image), "-initrd", str(boot.initramfs)),
         *("-chardev", f"file,id=console,path={_escape(boot.console)}"),
