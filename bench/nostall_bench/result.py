@@ -47,6 +47,18 @@ def save(result: Result, path: Path) -> None:
     write_atomically(path, json.dumps(result, indent=1).encode() + b"\n")
 
 
+def _printable(record: Record) -> Record:
+    """Text from a file must not reach a terminal as control codes."""
+
+    def clean(text: str) -> str:
+        return text if text.isprintable() else repr(text)[1:-1]
+
+    return {
+        clean(key): clean(value) if isinstance(value, str) else value
+        for key, value in record.items()
+    }
+
+
 def load(path: Path) -> Result:
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
@@ -54,7 +66,7 @@ def load(path: Path) -> Result:
     if len(content) > MAX_FILE_BYTES:
         raise NostallError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, so not a result: {remedy}")
     try:
-        document = json.loads(content)
+        document = json.loads(content, object_hook=_printable)
     except (ValueError, RecursionError) as error:
         raise NostallError(f"{path} is cut short or not JSON ({error}): {remedy}") from None
     version = document.get("format_version") if isinstance(document, dict) else None

@@ -55,6 +55,12 @@ def test_stock_has_no_patch_and_a_tarball_serves(kernel_source, compiles, tmp_pa
     assert build.build_kernel("6.12", "stock", tarball).image.read_text() == "one\ntwo\nthree\n"
 
 
+def test_an_empty_series_does_not_pass_for_a_patched_kernel(kernel_source, monkeypatch):
+    monkeypatch.setattr(build, "patches_in", lambda folder: [])
+    with pytest.raises(NostallError, match="lists no patch"):
+        build.build_kernel("6.12", "lab", kernel_source)
+
+
 def test_an_interrupted_build_is_not_taken_as_finished(kernel_source, compiles, monkeypatch):
     def half_install(workspace, destination):
         destination.mkdir()

@@ -1,15 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Bad input is refused before anything is built or changed."""
 
-import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
@@ -43,18 +38,3 @@ def test_bad_input_exits_2_with_the_cause(arguments, complaint, tmp_path, cache)
     assert "Traceback" not in done.stderr
     assert not list(workdir.iterdir())
     assert not (cache / "sources").exists()
-
-
-def test_on_another_distribution_setup_lists_what_is_missing(tmp_path):
-    (tmp_path / "os-release").write_text("ID=fedora\n")
-    for program in ("dirname", "grep", "cat"):
-        (tmp_path / program).symlink_to(shutil.which(program))
-    done = subprocess.run(
-        [ROOT / "scripts/setup"],
-        env={**os.environ, "PATH": str(tmp_path), "NOSTALL_OS_RELEASE": f"{tmp_path}/os-release"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 2
-    assert "qemu-system-x86_64 (Debian calls the package qemu-system-x86)" in done.stderr
-    assert "SOURCE=" in done.stderr

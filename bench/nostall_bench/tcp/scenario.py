@@ -52,7 +52,7 @@ def _run_case(name: str, settings: TcpSettings, patched: bool) -> Record:
             _tune(end, case, settings.limit, patched)
         with trace_latency("collapse.bt") as latency:
             if case.workload == "reader":
-                samples = _run_reader(network, settings, case.provoked)
+                samples = _run_reader(network, settings, name)
             else:
                 samples = _run_iperf3(network, settings.cycle_seconds)
         return {
@@ -96,7 +96,7 @@ def _script(file: str | None) -> list[process.Argument]:
     return [sys.executable, "-I", "-S", file]
 
 
-def _run_reader(network: Network, settings: TcpSettings, provoked: bool) -> list[Record]:
+def _run_reader(network: Network, settings: TcpSettings, name: str) -> list[Record]:
     lifetime = settings.reader_seconds + 3600
     serve = network.sender.command(
         *_script(daemon.__file__), "--address", SENDER_ADDRESS, "--seconds", lifetime
@@ -114,8 +114,11 @@ def _run_reader(network: Network, settings: TcpSettings, provoked: bool) -> list
         with process.background(*read, stdout=subprocess.PIPE) as client:
             assert client.stdout
             for line in client.stdout:
-                samples.append(json.loads(line))
-                if provoked and len(samples) == settings.fast_seconds:
+                samples.append(sample := json.loads(line))
+                if sample["second"] == 1:
+                    phase, cycle = sample["phase"], sample["cycle"]
+                    say(f"tcp: {name}: cycle {cycle} of {settings.cycles}, {phase}")
+                if CASES[name].provoked and len(samples) == settings.fast_seconds:
                     network.provoke()
                 if len(samples) == settings.reader_seconds:
                     return samples

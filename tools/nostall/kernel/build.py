@@ -54,6 +54,10 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
     patches = patches_in(series_dir(series))
     if not flavour.patched:
         patches = []
+    elif not patches:
+        raise NostallError(
+            f"{series_dir(series)}/series lists no patch: restore it, or use --flavour stock"
+        )
     workspace = workspace_for(series, flavour.name)
     _check_host(workspace.root)
     module = data_dir() / "modules/xtsproxy"
