@@ -43,7 +43,9 @@ def unloaded():
 
 @pytest.fixture
 def loaded():
-    run("modprobe", "xtsproxy")
+    """Unlike modprobe, asking for the cipher waits until its self-tests are over."""
+    with socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET) as algorithm:
+        algorithm.bind(("skcipher", PROXY))
 
 
 def test_it_loads_on_demand_and_brings_aesni_with_it(unloaded):
@@ -52,8 +54,7 @@ def test_it_loads_on_demand_and_brings_aesni_with_it(unloaded):
     assert bool(parameter("aesni_driver")) == HAS_AESNI
 
 
-def test_it_passes_the_kernels_self_tests(unloaded):
-    run("modprobe", "xtsproxy")
+def test_it_passes_the_kernels_self_tests(unloaded, loaded):
     (entry,) = (entry for entry in drivers() if entry["driver"] == PROXY)
     wanted = {"name": "xts(aes)", "priority": "0", "async": "no", "selftest": "passed"}
     assert {key: entry[key] for key in wanted} == wanted
@@ -81,8 +82,7 @@ def test_it_agrees_with_generic_xts_and_counts_its_route(loaded, key_bytes, size
     assert mapper.xtsproxy_counts() == counts
 
 
-def test_nobody_gets_it_without_naming_it(unloaded):
-    run("modprobe", "xtsproxy")
+def test_nobody_gets_it_without_naming_it(unloaded, loaded):
     counts = mapper.xtsproxy_counts()
     transform("xts(aes)", bytes(range(64)), bytes(512))
     assert mapper.xtsproxy_counts() == counts

@@ -85,11 +85,7 @@ def _fio(device: Path, *options: str) -> Record:
 
 
 def _counters(target: Target) -> Mapping[str, int]:
-    paths = (
-        mapper.path_counts(target.volume)
-        if target.variant == "force-inline" and target.volume
-        else {}
-    )
+    paths = mapper.path_counts(target.volume) if target.volume else {}
     return paths | mapper.xtsproxy_counts()
 
 
