@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
+from dataclasses import asdict, replace
 from io import BytesIO
 
 from nostall.errors import NostallError
@@ -21,29 +21,38 @@ from nostall_bench.tcp.settings import TcpSettings
 def measure(settings: harnesses.Settings, series: str, flavour: str, clock: str) -> Result:
     kernel = current_kernel(series, flavour)
     machine = Machine.for_clock(clock)
-    parts = [settings]
     # The instruction clock does not see the host's load, so its guests can run side by side.
     if isinstance(settings, TcpSettings) and clock == "instructions":
-        parts = [replace(settings, cases=(case,)) for case in settings.cases]
+        result = _measure_side_by_side(kernel, machine, settings)
+    else:
+        result = _measure_in_guest(kernel, machine, settings)
+    result["environment"] |= {"flavour": flavour, "build": kernel.folder.name}
+    return result
 
+
+def _measure_side_by_side(kernel: Kernel, machine: Machine, settings: TcpSettings) -> Result:
+    """Deal the cases out to several guests, and join their results."""
+    count = min(_guests_that_fit(machine), len(settings.cases))
     cancel = threading.Event()
-    free_cpus = sorted(os.sched_getaffinity(0))
-    settle = (lambda: _keep_to_cpu(free_cpus.pop())) if len(parts) > 1 else None
-    with ThreadPoolExecutor(_guests_that_fit(machine), initializer=settle) as pool:
-        guests = [pool.submit(_measure_part, kernel, machine, part, cancel) for part in parts]
+
+    def measure_share(number: int, cpu: int) -> Result:
+        _keep_to_cpu(cpu)
+        share = replace(settings, cases=settings.cases[number::count])
+        return _measure_in_guest(kernel, machine, share, cancel)
+
+    cpus = sorted(os.sched_getaffinity(0))[:count]
+    with ThreadPoolExecutor(count) as pool:
         try:
-            for guest in as_completed(guests):
-                guest.result()
+            guests = [pool.submit(measure_share, *place) for place in enumerate(cpus)]
+            whole, *others = [guest.result() for guest in as_completed(guests)]
         finally:
             cancel.set()
-            pool.shutdown(cancel_futures=True)
 
-    whole, *others = (guest.result() for guest in guests)
-    for part in others:
-        whole["runs"] += part["runs"]
-        whole["skipped"] |= part["skipped"]
-        whole["settings"]["cases"] += part["settings"]["cases"]
-    whole["environment"] |= {"flavour": flavour, "build": kernel.folder.name}
+    for share in others:
+        whole["runs"] += share["runs"]
+        whole["skipped"] |= share["skipped"]
+    whole["runs"].sort(key=lambda run: settings.cases.index(run["case"]))
+    whole["settings"] = asdict(settings)
     return whole
 
 
@@ -59,8 +68,11 @@ def _keep_to_cpu(cpu: int) -> None:
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _measure_part(
-    kernel: Kernel, machine: Machine, settings: harnesses.Settings, cancel: threading.Event
+def _measure_in_guest(
+    kernel: Kernel,
+    machine: Machine,
+    settings: harnesses.Settings,
+    cancel: threading.Event | None = None,
 ) -> Result:
     output = BytesIO()
     status = run_in_guest(
