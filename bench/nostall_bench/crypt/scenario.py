@@ -3,8 +3,9 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from nostall import process
@@ -36,21 +37,21 @@ def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
             target = _open(variant, disk, settings, undo)
             if refusal := _switch_inline(target):
                 skipped[variant] = refusal
-                continue
-            # A RAM disk allocates a page when it is first written, and reads holes for free.
-            _fio(target.device, "--rw=write", "--bs=1M")
-            targets.append(target)
+            else:
+                targets.append(target)
+        # A RAM disk allocates a page when it is first written, and reads holes for free.
+        _fio(targets, "--rw=write", "--bs=1M")
 
         runs = []
         for number in range(settings.rounds):
             say(f"crypt: round {number + 1} of {settings.rounds}")
-            runs += [_measure(target, settings) for target in targets]
+            runs += _measure(targets, settings)
         # Probes slow each request, so the histograms come from runs of their own.
         for target in targets:
             if target.volume:
                 say(f"crypt: tracing {target.variant}")
                 with trace_latency("crypt.bt") as latency:
-                    runs.append(_measure(target, settings) | {"latency": latency})
+                    runs.append(_measure([target], settings)[0] | {"latency": latency})
     return runs, skipped
 
 
@@ -74,31 +75,40 @@ def _switch_inline(target: Target) -> str | None:
     return None
 
 
-def _fio(device: Path, *options: str) -> Record:
+def _fio(targets: Sequence[Target], *options: str) -> list[Record]:
+    """Run the targets one after another, in one fio as it is slow to start. A report for each."""
+    if not targets:
+        return []
+    jobs = [(f"--name={each.variant}", f"--filename={each.device}") for each in targets]
     output = process.run(
-        *("fio", "--name=nostall", f"--filename={device}", "--allow_file_create=0"),
-        *("--direct=1", "--ioengine=psync", "--output-format=json", *options),
+        *("fio", "--output-format=json", "--allow_file_create=0", "--stonewall"),
+        *("--direct=1", "--ioengine=psync", *options),
+        *chain.from_iterable(jobs),
     )
     # fio puts its notes ahead of the document.
     report: Record = json.loads(output[output.index("{") :])
-    return report
+    return [report | {"jobs": [job]} for job in report["jobs"]]
 
 
 def _counters(target: Target) -> Mapping[str, int]:
-    paths = mapper.path_counts(target.volume) if target.volume else {}
-    return paths | mapper.xtsproxy_counts()
+    if target.variant != "force-inline" or not target.volume:
+        return {}
+    return mapper.path_counts(target.volume) | mapper.xtsproxy_counts()
 
 
-def _measure(target: Target, settings: CryptSettings) -> Record:
-    before = _counters(target)
-    report = _fio(
-        target.device,
+def _measure(targets: Sequence[Target], settings: CryptSettings) -> list[Record]:
+    before = {target: _counters(target) for target in targets}
+    reports = _fio(
+        targets,
         *("--rw=readwrite", f"--bs={settings.block_bytes}"),
         *("--time_based", f"--runtime={settings.seconds}"),
     )
-    return {
-        "variant": target.variant,
-        "fio": report,
-        "counters": {name: count - before[name] for name, count in _counters(target).items()},
-        "latency": None,
-    }
+    return [
+        {
+            "variant": target.variant,
+            "fio": report,
+            "counters": {name: n - before[target][name] for name, n in _counters(target).items()},
+            "latency": None,
+        }
+        for target, report in zip(targets, reports, strict=True)
+    ]

@@ -22,7 +22,7 @@ TCP = TcpSettings(
 def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
     saved = []
-    for settings in (TCP, CryptSettings()):
+    for settings in (TCP, CryptSettings(rounds=5)):
         path = result.prepare_path(result.default_path(settings.harness))
         result.save(in_lab.measure(settings, series, "lab", settings.lab_clock), path)
         saved.append(path)
