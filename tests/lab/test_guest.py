@@ -50,6 +50,11 @@ def test_only_the_working_directory_is_written(tmp_path):
     assert not (tmp_path / "outside").exists()
 
 
+def test_temporary_files_do_not_meet_the_hosts():
+    done = shell('ls -A "$TMPDIR" && mktemp')
+    assert done.stdout.startswith(b"/run/tmp/")
+
+
 def test_what_the_command_leaves_running_is_ended():
     done = shell("setsid sleep 1000 & nproc", "--timeout=60")
     assert (done.returncode, done.stdout) == (0, b"2\n")

@@ -43,6 +43,6 @@ if [ "${share_workdir:?}" = yes ]; then
 	mount -t 9p -o "$ninep" workdir "/guest$workdir"
 fi
 
-mkdir -p /guest/run/lock /guest/run/nostall-lab
+mkdir -p /guest/run/lock /guest/run/tmp /guest/run/nostall-lab
 cp /bin/busybox /job/* /guest/run/nostall-lab
 exec switch_root /guest /run/nostall-lab/busybox sh /run/nostall-lab/supervise.sh

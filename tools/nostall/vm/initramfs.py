@@ -54,6 +54,8 @@ def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str]) -
     environment = {
         "PATH": f"{Path(sys.executable).parent}:{process.search_path()}",
         "HOME": "/run",
+        # The host's /tmp can hold root's folders, which an ordinary user's QEMU cannot read.
+        "TMPDIR": "/run/tmp",
         "LANG": "C.UTF-8",
         "DM_DISABLE_UDEV": "1",
         **lab_facts,
