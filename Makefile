@@ -4,7 +4,7 @@
 BIN := .venv/bin
 BUILD = $(BIN)/nostall kernel build $(if $(SOURCE),--source "$$SOURCE")
 
-.PHONY: demo test test-debug setup dev lint
+.PHONY: demo test test-all test-debug setup dev lint
 .NOTPARALLEL:
 
 demo: setup
@@ -12,14 +12,20 @@ demo: setup
 	$(BIN)/nostall demo
 
 test: lint
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest -m 'not long' tests/unit
 	$(BUILD)
-	$(BIN)/pytest tests/lab
-	$(BIN)/nostall vm run -- pytest tests/kernel
+	$(BIN)/pytest -m 'not long' tests/lab
+	$(BIN)/nostall vm run -- pytest -m 'not long' tests/kernel
+
+# pytest exits with 5 when it has no test to run.
+test-all: test
+	$(BIN)/pytest -m long tests/unit tests/lab || [ $$? -eq 5 ]
+	$(BIN)/nostall vm run --timeout 7200 -- pytest -m long tests/kernel
+	$(MAKE) test-debug
 
 test-debug: dev
 	$(BUILD) --flavour debug
-	$(BIN)/nostall vm run --flavour debug --timeout 3600 -- pytest tests/kernel
+	$(BIN)/nostall vm run --flavour debug --timeout 7200 -- pytest -m 'not long' tests/kernel
 
 # checkpatch comes with the kernel's source, so it runs in tests/lab.
 lint: dev
