@@ -5,9 +5,11 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import asdict, replace
+from dataclasses import replace
 from io import BytesIO
+from typing import Any
 
 from nostall.errors import NostallError
 from nostall.kernel.build import Kernel, current_kernel
@@ -17,43 +19,60 @@ from nostall_bench import environment, harnesses
 from nostall_bench.result import Result
 from nostall_bench.tcp.settings import TcpSettings
 
+Keep = Callable[[Result], None]
 
-def measure(settings: harnesses.Settings, series: str, flavour: str, clock: str) -> Result:
+
+class _Parts(BytesIO):
+    """Takes a guest's output, and hands on each part of the result as its line ends."""
+
+    def __init__(self, keep: Keep) -> None:
+        super().__init__()
+        self._keep, self._unfinished = keep, b""
+
+    def write(self, data: Any) -> int:
+        *lines, self._unfinished = (self._unfinished + data).split(b"\n")
+        for line in lines:
+            self._keep(json.loads(line))
+        return len(data)
+
+
+def measure(
+    settings: harnesses.Settings, series: str, flavour: str, clock: str, keep: Keep
+) -> None:
     kernel = current_kernel(series, flavour)
     machine = Machine.for_clock(clock)
+
+    def label_and_keep(part: Result) -> None:
+        part["environment"] |= {"flavour": flavour, "build": kernel.folder.name}
+        keep(part)
+
     # The instruction clock does not see the host's load, so its guests can run side by side.
     if isinstance(settings, TcpSettings) and clock == "instructions":
-        result = _measure_side_by_side(kernel, machine, settings)
+        _measure_side_by_side(kernel, machine, settings, label_and_keep)
     else:
-        result = _measure_in_guest(kernel, machine, settings)
-    result["environment"] |= {"flavour": flavour, "build": kernel.folder.name}
-    return result
+        _measure_in_guest(kernel, machine, settings, label_and_keep)
 
 
-def _measure_side_by_side(kernel: Kernel, machine: Machine, settings: TcpSettings) -> Result:
-    """Deal the cases out to several guests, and join their results."""
-    count = min(_guests_that_fit(machine), len(settings.cases))
+def _measure_side_by_side(
+    kernel: Kernel, machine: Machine, settings: TcpSettings, keep: Keep
+) -> None:
+    """Deal the cells out to several guests."""
+    count = min(_guests_that_fit(machine), len(settings.cells))
     cancel = threading.Event()
 
-    def measure_share(number: int, cpu: int) -> Result:
+    def measure_share(number: int, cpu: int) -> None:
         _keep_to_cpu(cpu)
-        share = replace(settings, cases=settings.cases[number::count])
-        return _measure_in_guest(kernel, machine, share, cancel)
+        share = replace(settings, cells=settings.cells[number::count])
+        _measure_in_guest(kernel, machine, share, keep, cancel)
 
     cpus = sorted(os.sched_getaffinity(0))[:count]
-    with ThreadPoolExecutor(count) as pool:
+    with ThreadPoolExecutor(max(count, 1)) as pool:
         try:
             guests = [pool.submit(measure_share, *place) for place in enumerate(cpus)]
-            whole, *others = [guest.result() for guest in as_completed(guests)]
+            for guest in as_completed(guests):
+                guest.result()
         finally:
             cancel.set()
-
-    for share in others:
-        whole["runs"] += share["runs"]
-        whole["skipped"] |= share["skipped"]
-    whole["runs"].sort(key=lambda run: settings.cases.index(run["case"]))
-    whole["settings"] = asdict(settings)
-    return whole
 
 
 def _guests_that_fit(machine: Machine) -> int:
@@ -72,14 +91,14 @@ def _measure_in_guest(
     kernel: Kernel,
     machine: Machine,
     settings: harnesses.Settings,
+    keep: Keep,
     cancel: threading.Event | None = None,
-) -> Result:
-    output = BytesIO()
+) -> None:
     status = run_in_guest(
         kernel,
         machine,
         harnesses.command_for(settings),
-        stdout=output,
+        stdout=_Parts(keep),
         stderr=sys.stderr.buffer,
         # Emulation can be many times slower than the guest's own clock.
         timeout=600 + 60 * settings.load_seconds,
@@ -87,5 +106,3 @@ def _measure_in_guest(
     )
     if status:
         raise NostallError(f"the {settings.harness} harness failed in the guest: see above")
-    result: Result = json.loads(output.getvalue())
-    return result

@@ -11,7 +11,11 @@ from nostall_bench import result
 from nostall_bench.crypt import summary as crypt_summary
 from nostall_bench.tcp import summary as tcp_summary
 
-RENDERERS = {"tcp": tcp_summary.render, "crypt": crypt_summary.render}
+RENDERERS = {
+    "tcp": tcp_summary.render,
+    "tcp-calibration": tcp_summary.render_calibration,
+    "crypt": crypt_summary.render,
+}
 
 
 def show(path: Path) -> None:

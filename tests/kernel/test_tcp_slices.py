@@ -1,53 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What happens when a receive buffer overflows, with exact segment sequences."""
+"""What happens when the receive queue overflows, with exact segment sequences."""
 
-import json
 import random
-import re
-from pathlib import Path
+import socket
+import struct
 
 import pytest
 
-from nostall.process import run
-from nostall.sysctl import live, profiles
-from scripted_peer import BUFFER, FIN, MSS, WARM_UP, Connection
+from nostall_bench.tcp.peer import FIN, MSS, WARM_UP
+from scripted_peer import (
+    BUFFER,
+    LARGEST_SKB,
+    LIMIT,
+    SMALLEST_SLICE,
+    counters,
+    drops,
+    set_limit,
+    set_sysctl,
+)
 
-LIMIT = 1 << 20
-SMALLEST_PASS = 256 << 10
-LARGEST_SKB = 64 << 10
-DROPS = ("TCPRcvQDrop", "TCPOFODrop", "OfoPruned", "TCPZeroWindowDrop")
-TRACING = Path("/sys/kernel/tracing")
-
-
-def set_limit(value):
-    live.path_of(profiles.COLLAPSE_LIMIT_KEY).write_text(str(value))
-
-
-def counters():
-    everything = json.loads(run("nstat", "-aszj"))["kernel"]
-    return {name.removeprefix("TcpExt"): count for name, count in everything.items()}
-
-
-@pytest.fixture
-def connection(netns):
-    set_limit(LIMIT)
-    made = Connection()
-    made.connect()
-    yield made
-    made.close()
-
-
-@pytest.fixture
-def slices():
-    """A function that returns the tracepoint's events so far."""
-
-    def events():
-        lines = re.findall(r"tcp_collapse_slice: (.*)", (TRACING / "trace").read_text())
-        return [{k: int(v) for k, v in re.findall(r"(\w+)=(-?\d+)(?: |$)", line)} for line in lines]
-
-    (TRACING / "trace").write_text("")
-    with live.temporarily(TRACING / "events/tcp/tcp_collapse_slice/enable", "1"):
-        yield events
+TCPI_RCV_SSTHRESH = 64
 
 
 def test_slices_make_room_and_the_payload_is_intact(connection, slices):
@@ -58,7 +30,7 @@ def test_slices_make_room_and_the_payload_is_intact(connection, slices):
     seen, events = counters(), slices()
     assert seen["TCPCollapseSlice"] == len(events) >= 5
     assert seen["TCPCollapseSliceFreed"] == sum(event["freed"] for event in events)
-    assert [seen[name] for name in (*DROPS, "TCPCollapseSliceShort")] == [0] * 5
+    assert (drops(), seen["TCPCollapseSliceShort"]) == ({}, 0)
     for event in events:
         assert (event["limit"], event["rcvbuf"]) == (LIMIT, BUFFER)
         assert event["rmem"] > BUFFER
@@ -68,10 +40,10 @@ def test_slices_make_room_and_the_payload_is_intact(connection, slices):
 def test_one_overflow_collapses_one_slice_not_the_queue(connection):
     connection.fill()
     connection.overflow()
-    assert BUFFER - SMALLEST_PASS - LARGEST_SKB < connection.memory < BUFFER - SMALLEST_PASS // 2
+    assert BUFFER - SMALLEST_SLICE - LARGEST_SKB < connection.memory < BUFFER - SMALLEST_SLICE // 2
 
 
-def test_a_pass_is_an_eighth_of_the_limit(connection, slices):
+def test_a_slice_is_an_eighth_of_the_limit(connection, slices):
     connection.set_buffer(2 * BUFFER)
     set_limit(3 << 20)
     connection.fill(2 * BUFFER)
@@ -121,12 +93,17 @@ def test_refused_segments_cannot_buy_slices_for_ever(connection, slices):
     for _ in range(1500):
         connection.send(end + 1, 1)
     assert counters()["TCPOFODrop"] == 1500
-    assert 0 < sum(event["cost"] for event in slices()) <= 9 * queued
+    assert 0 < sum(event["cost"] for event in slices()) <= queued
     connection.finish(end + MSS)
 
 
-def test_overlapping_segments_lose_and_repeat_nothing(connection):
-    end = connection.send_small(1500, overlap=4000)
+@pytest.mark.parametrize(
+    ("length", "overlap", "count"), [(100, 4000, 1500), (1, 1, 4000), (1, 0, 6000)]
+)
+def test_overlapping_and_one_byte_segments_lose_and_repeat_nothing(
+    connection, length, overlap, count
+):
+    end = connection.send_small(count, length, overlap)
     assert counters()["TCPCollapseSliceFreed"] > 0
     connection.finish(end)
 
@@ -138,14 +115,6 @@ def test_fin_arrives_after_a_slice(connection):
     assert counters()["TCPCollapseSlice"] == 1
     connection.finish(end + 10)
     assert connection.socket.recv(1) == b""
-
-
-def test_a_hole_is_filled_under_a_full_buffer(connection):
-    hole = connection.send_small(1000)
-    for offset in range(hole + 1, hole + 600_000, 100):
-        connection.send(offset, 100)
-    assert counters()["TCPCollapseSlice"] > 0
-    connection.finish(hole + 600_001)
 
 
 @pytest.mark.parametrize("event", ["reader passes it", "whole collapse", "disconnect"])
@@ -161,7 +130,7 @@ def test_the_cursor_is_not_followed_once_its_skb_is_freed(connection, slices, ev
         assert connection.memory < BUFFER // 2
     else:
         connection.disconnect()
-        connection.connect()
+        connection.connect(BUFFER)
 
     # So few skbs that the cursor's is unlikely to be reused: following it would oops.
     connection.send_small(20, length=MSS)
@@ -177,46 +146,72 @@ def test_slices_work_after_the_kernel_has_learnt_the_new_overhead(connection):
     connection.fill()  # its longer segments make the kernel measure again
     end = connection.overflow()
     assert connection.accepted == end
-    assert counters()["TCPCollapseSliceFreed"] > SMALLEST_PASS // 2
+    assert counters()["TCPCollapseSliceFreed"] > SMALLEST_SLICE // 2
     connection.finish(end)
 
 
-@pytest.mark.parametrize("shrink_window", [0, 1])
-def test_a_buffer_full_of_out_of_order_data_does_not_hang(connection, shrink_window):
-    """Freeing just enough for the first hole must not leave the window shut on the second."""
-    set_limit(1)
-    live.path_of("net.ipv4.tcp_shrink_window").write_text(str(shrink_window))
-    # A late ACK would shut the window by itself, before the segment under test.
-    live.path_of("net.ipv4.tcp_comp_sack_nr").write_text("0")
-    hole = connection.send_small(20)
-    connection.send(hole + 1, 100)
-    offsets = range(hole + 200, hole + 60 * MSS, MSS)
-    for offset in offsets:
-        connection.send(offset, MSS)
+def test_loose_data_behind_a_long_dense_stretch_is_reached(connection):
+    """The stretch has more skbs than one slice may walk past."""
+    connection.set_buffer(8 * BUFFER)
+    connection.finish(4 * WARM_UP)
+    connection.send_small(1000)
+    end = connection.send_small(700, length=8096, overlap=96)  # two pages each, and never merged
     connection.set_buffer(connection.memory - 2000)
-    connection.send(hole, 1)
-    assert counters()["PruneCalled"] == 1
-    connection.finish(offsets[-1] + MSS)
+    while not counters()["TCPCollapseSliceFreed"] > SMALLEST_SLICE // 4:
+        connection.send(end + 1, 1)
+        assert counters()["PruneCalled"] < 20
+    assert counters()["TCPCollapseSliceShort"] > 0
+    connection.finish(end + 2)
+
+
+def test_slices_do_not_leave_the_window_to_grow_from_nothing(connection):
+    connection.fill()
+    end = connection.overflow()
+    info = connection.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 128)
+    assert BUFFER // 4 < struct.unpack_from("I", info, TCPI_RCV_SSTHRESH)[0] <= BUFFER // 2
+    connection.finish(end)
+
+
+def test_the_sequence_number_wraps_inside_a_slice(connection):
+    connection.disconnect()
+    connection.connect(BUFFER, first_sequence=2**32 - WARM_UP - 50_000)
+    end = connection.send_small(15_000)
+    assert counters()["TCPRcvCollapsed"] > 500
+    assert drops() == {}
+    connection.finish(end)
+
+
+def test_the_limit_changes_between_slices(connection):
+    for limit in (LIMIT, 1, 0, 2**31 - 1, LIMIT):
+        set_limit(limit)
+        connection.fill()
+        end = connection.overflow()
+    assert counters()["TCPCollapseSlice"] >= 3
+    assert drops() == {}
+    connection.finish(end)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_senders_readers_and_limits(connection, seed):
     choose = random.Random(seed)
+    set_sysctl("tcp_shrink_window", seed % 2)
     connection.disconnect()
-    connection.connect(first_sequence=2**32 - WARM_UP - choose.randrange(100_000))  # soon wraps
+    connection.connect(
+        BUFFER, first_sequence=2**32 - WARM_UP - choose.randrange(100_000)
+    )  # soon wraps
     for _ in range(150):
-        match choose.choice(["small"] * 4 + ["large", "ahead", "read", "limit", "buffer"]):
+        match choose.choice(["small"] * 4 + ["large", "ahead", "ahead", "read", "limit", "buffer"]):
             case "small":
                 length, overlap = choose.choice([1, 60, 700]), choose.choice([0, 0, 1, 5000])
                 connection.send_small(choose.randrange(150), length, overlap)
             case "large":
                 connection.send_small(choose.randrange(4), MSS)
             case "ahead":
-                for _ in range(20):
-                    connection.send(connection.accepted + choose.randrange(1, 30_000), 300)
+                start = connection.accepted + choose.randrange(1, 30_000)
+                for _ in range(40):
+                    connection.send(start + choose.randrange(5000), choose.choice([1, 300, 5000]))
             case "read":
-                how = choose.choice(["recv", "peek", "splice"])
-                connection.read(choose.choice([1, 999, 50_000, BUFFER]), how)
+                connection.read(choose.choice([1, 999, 50_000, BUFFER]))
             case "limit":
                 set_limit(choose.choice([0, 1, 1, 50_000, 2**31 - 1]))
             case "buffer":

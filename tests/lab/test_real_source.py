@@ -8,7 +8,7 @@ import pytest
 
 from nostall.files import data_dir
 from nostall.kernel.build import current_kernel, workspace_for
-from nostall.kernel.series import patches_in, series_dir
+from nostall.kernel.series import lab_patches, patches_in, series_dir
 from nostall.kernel.tree import apply_patches
 
 PATCHES = patches_in(series_dir("6.12"))
@@ -21,7 +21,7 @@ def workspace():
     return workspace_for("6.12", "lab")
 
 
-@pytest.mark.parametrize("file", PATCHES + MODULE, ids=lambda file: file.name)
+@pytest.mark.parametrize("file", PATCHES + lab_patches("6.12") + MODULE, ids=lambda file: file.name)
 def test_checkpatch_finds_nothing(workspace, file):
     command = [workspace.tree / "scripts/checkpatch.pl", f"--root={workspace.tree}", "--strict"]
     command += ["--no-signoff"]  # only a person can sign off
@@ -38,6 +38,14 @@ def test_each_subsystems_patches_apply_alone(workspace, subsystem, tmp_path):
     tree = shutil.copytree(workspace.originals, tmp_path / "tree")
     apply_patches(tree, [patch for patch in PATCHES if f"-{subsystem}-" in patch.name])
     assert subprocess.run(["diff", "-rq", workspace.originals, tree], capture_output=True).stdout
+
+
+def test_only_the_lab_can_skip_the_collapse():
+    def can_skip(patches):
+        return any("skip_collapse_above" in patch.read_text() for patch in patches)
+
+    assert can_skip(lab_patches("6.12"))
+    assert not can_skip(data_dir().glob("patches/**/*.patch"))
 
 
 def test_nothing_is_built_when_nothing_changed(workspace, capfd):

@@ -23,6 +23,7 @@ def compiles(monkeypatch, make_patch):
 
     patch = make_patch("a.c", "patched")
     monkeypatch.setattr(build, "patches_in", lambda folder: [patch])
+    monkeypatch.setattr(build, "lab_patches", lambda series: [])
     monkeypatch.setattr(Workspace, "configure", lambda workspace, options: None)
     monkeypatch.setattr(
         Workspace, "compile", lambda self, module: seen.append((self.tree / "a.c").read_text())

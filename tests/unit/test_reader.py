@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The reader's schedule, on a made-up clock."""
 
+import socket
 import types
 
 import pytest
@@ -9,7 +10,7 @@ from nostall_bench.tcp import reader
 
 
 class Link:
-    """A socket that delivers up to 1000 bytes in each quarter of a second."""
+    """Flows that deliver up to 1000 bytes in each quarter of a second."""
 
     def __init__(self):
         self.now = 0.0
@@ -17,12 +18,16 @@ class Link:
     def sleep(self, seconds):
         self.now += seconds
 
-    def settimeout(self, seconds):
-        assert seconds > 0
+    def begin(self, phase):
+        self.phase = phase
 
-    def recv_into(self, buffer, size):
+    def queued(self):
+        return 7 if self.phase == "slow" else 0
+
+    def read(self, most, timeout):
+        assert timeout > 0
         self.now += 0.25
-        return min(size, 1000)
+        return min(most, 1000)
 
 
 @pytest.fixture
@@ -39,9 +44,21 @@ def test_slow_seconds_read_a_share_of_the_best(link, percent, slow_bytes):
     assert [sample["bytes"] for sample in samples] == ([4000] * 2 + [slow_bytes] * 3) * 2
     assert [sample["second"] for sample in samples] == [1, 2, 1, 2, 3] * 2
     assert {sample["seconds"] for sample in samples} == {1}
+    assert [sample["queued"] for sample in samples] == [0, 0, 7, 7, 7] * 2
 
 
-def test_a_closed_connection_is_an_error_not_a_zero(link):
-    link.recv_into = lambda buffer, size: 0
-    with pytest.raises(ConnectionError):
-        next(reader.oscillate(link, 1, 1, 5, 1))
+def test_a_closed_connection_is_an_error_not_a_zero():
+    near, far = socket.socketpair()
+    far.close()
+    with near, pytest.raises(ConnectionError):
+        reader.Flows([near], small_writes=False, slow_rcvbuf=0).read(1, 1)
+
+
+def test_flows_share_the_quota():
+    pairs = [socket.socketpair() for _ in range(3)]
+    for _, far in pairs:
+        far.send(bytes(100))
+    flows = reader.Flows([near for near, _ in pairs], small_writes=False, slow_rcvbuf=0)
+    assert flows.read(90, 1) == 90
+    assert flows.queued() == 210
+    assert all(65 < len(near.recv(100)) < 75 for near, _ in pairs)

@@ -1,33 +1,73 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Send without end to one client: `python -m nostall_bench.tcp.daemon --help`."""
+"""Send without end: `python -m nostall_bench.tcp.daemon --help`.
+
+A client that sends "s" gets small, paced writes from then on, and with "b" bulk data again.
+"""
 
 import argparse
 import contextlib
+import select
 import socket
 import time
 
 BLOCK = bytes(1 << 20)
+SMALL_WRITE = bytes(100)
+TICK_SECONDS = 0.001
+SMALL_WRITES_PER_TICK = 25
 
 
-def serve(listener: socket.socket, seconds: float) -> None:
-    """Return when the client leaves, or after `seconds`."""
+def _obey(client: socket.socket, small: set[socket.socket]) -> None:
+    if not (orders := client.recv(64)):
+        raise ConnectionError
+    wants_small = orders.endswith(b"s")
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, wants_small)
+    (small.add if wants_small else small.discard)(client)
+
+
+def _write(client: socket.socket, block: bytes, count: int) -> None:
+    with contextlib.suppress(BlockingIOError):
+        for _ in range(count):
+            client.send(block)
+
+
+def _feed(clients: list[socket.socket], deadline: float) -> None:
+    small: set[socket.socket] = set()
+    tick = 0.0
+    while (now := time.monotonic()) < deadline:
+        if small and now >= tick:
+            tick = now + TICK_SECONDS
+            for client in small:
+                _write(client, SMALL_WRITE, SMALL_WRITES_PER_TICK)
+        wait = max(0, (tick if small else deadline) - time.monotonic())
+        talking, hungry, _ = select.select(clients, set(clients) - small, [], wait)
+        for client in talking:
+            _obey(client, small)
+        for client in hungry:
+            _write(client, BLOCK, 1)
+
+
+def serve(listener: socket.socket, flows: int, seconds: float) -> None:
+    """Return when a client leaves, or after `seconds`."""
     deadline = time.monotonic() + seconds
     listener.settimeout(seconds)
-    with contextlib.suppress(ConnectionError, TimeoutError), listener.accept()[0] as client:
-        while (left := deadline - time.monotonic()) > 0:
-            client.settimeout(left)
-            client.sendall(BLOCK)
+    with contextlib.suppress(ConnectionError, TimeoutError), contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(listener.accept()[0]) for _ in range(flows)]
+        for client in clients:
+            client.setblocking(False)
+        _feed(clients, deadline)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Send to one client until it leaves.")
+    parser = argparse.ArgumentParser(description="Send to the reader until it leaves.")
     parser.add_argument("--address", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=0, help="0 picks a free one; it is printed")
+    parser.add_argument("--flows", type=int, default=1, help="how many connections to wait for")
     parser.add_argument("--seconds", type=float, default=600, help="stop after this long")
     arguments = parser.parse_args()
-    with socket.create_server((arguments.address, arguments.port)) as listener:
+    family = socket.AF_INET6 if ":" in arguments.address else socket.AF_INET
+    with socket.create_server((arguments.address, arguments.port), family=family) as listener:
         print(listener.getsockname()[1], flush=True)
-        serve(listener, arguments.seconds)
+        serve(listener, arguments.flows, arguments.seconds)
 
 
 if __name__ == "__main__":

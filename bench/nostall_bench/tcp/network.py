@@ -9,9 +9,12 @@ from dataclasses import dataclass
 
 from nostall import process
 
-# Documentation ranges (RFC 5737), on links that lead nowhere else.
+# Documentation ranges (RFC 5737 and 3849), on links that lead nowhere else.
 SENDER_ADDRESS = "192.0.2.2"
 RECEIVER_ADDRESS = "198.51.100.2"
+SENDER_ADDRESS_V6 = "2001:db8:1::2"
+RECEIVER_ADDRESS_V6 = "2001:db8:2::2"
+JUMBO_MTU = 9000
 # More than any window, so that the router delays packets and never drops one.
 NETEM_PACKETS = 1_000_000
 
@@ -55,34 +58,56 @@ class Network:
         self.sender.ip("link set eth0 gso_max_segs 1")
         self.sender.run("ethtool", "--features", "eth0", "tso", "off", "gso", "off", "sg", "off")
 
+    def use_jumbo_frames(self) -> None:
+        """veth would pass 64 KiB packets whole, whatever the MTU. A wire does not."""
+        self.sender.ip(f"link set eth0 gso_max_segs 1 mtu {JUMBO_MTU}")
+        self.receiver.ip(f"link set eth0 mtu {JUMBO_MTU}")
+        self.router.ip(*(f"link set to-{end} mtu {JUMBO_MTU}" for end in ("sender", "receiver")))
+
+    def drop_path_mtu(self) -> None:
+        """As after a reroute: the sender learns of it from ICMP."""
+        self.router.ip(f"route add {RECEIVER_ADDRESS}/32 dev to-receiver mtu lock 1500")
+
+    def reorder(self, percent: float) -> None:
+        """Let a share of the packets overtake those of the last millisecond."""
+        self.sender.run(*_netem("eth0"), "delay", "1ms", "reorder", f"{percent}%")
+
+
+def _netem(link: str) -> list[process.Argument]:
+    return ["tc", "qdisc", "add", "dev", link, "root", "netem", "limit", NETEM_PACKETS]
+
 
 @contextlib.contextmanager
-def long_path(rtt_ms: float, rate_mbit: int) -> Iterator[Network]:
+def long_path(
+    rtt_ms: float, rate_mbit: int, *, loss_percent: float = 0, ipv6: bool = False
+) -> Iterator[Network]:
+    ends = (SENDER_ADDRESS_V6, RECEIVER_ADDRESS_V6) if ipv6 else (SENDER_ADDRESS, RECEIVER_ADDRESS)
+    prefix = "/64 nodad" if ipv6 else "/24"
     with (
         namespace("sender") as sender,
         namespace("router") as router,
         namespace("receiver") as receiver,
     ):
-        for link, end, address in (
-            ("to-sender", sender, SENDER_ADDRESS),
-            ("to-receiver", receiver, RECEIVER_ADDRESS),
+        for link, end, address, loss in (
+            ("to-sender", sender, ends[0], 0),
+            ("to-receiver", receiver, ends[1], loss_percent),
         ):
             gateway = address.removesuffix("2") + "1"
             router.ip(
                 f"link add {link} type veth peer name eth0 netns {end.name}",
-                f"address add {gateway}/24 dev {link}",
+                f"address add {gateway}{prefix} dev {link}",
                 f"link set {link} up",
             )
             end.ip(
-                f"address add {address}/24 dev eth0",
+                f"address add {address}{prefix} dev eth0",
                 "link set eth0 up",
                 f"route add default via {gateway}",
             )
             router.run(
-                *("tc", "qdisc", "add", "dev", link, "root", "netem", "limit", NETEM_PACKETS),
-                *("delay", f"{round(rtt_ms * 500)}us", "rate", f"{rate_mbit}mbit"),
+                *(*_netem(link), "delay", f"{round(rtt_ms * 500)}us"),
+                *("rate", f"{rate_mbit}mbit", "loss", f"{loss}%"),
             )
-        router.run("sysctl", "net.ipv4.ip_forward=1")
+        router.run("sysctl", "net.ipv6.conf.all.forwarding=1" if ipv6 else "net.ipv4.ip_forward=1")
         # Read ethtool from disk now, or the provocation would come late.
         sender.run("ethtool", "--show-features", "eth0")
         yield Network(sender, router, receiver)

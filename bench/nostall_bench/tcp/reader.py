@@ -6,14 +6,19 @@ The slow phases fill the receive buffer. It prints a line of JSON for each secon
 """
 
 import argparse
+import fcntl
 import json
 import math
+import select
 import socket
+import sys
+import termios
 import time
 from collections.abc import Iterator
 from typing import TypedDict
 
 CONNECT_SECONDS = 30
+SO_RCVBUFFORCE = 33
 
 
 class Sample(TypedDict):
@@ -22,42 +27,72 @@ class Sample(TypedDict):
     second: int
     bytes: int
     seconds: float
+    queued: int
 
 
-def read_until(peer: socket.socket, buffer: bytearray, deadline: float, quota: float) -> int:
+class Flows:
+    """The reader's connections, read as one."""
+
+    def __init__(self, peers: list[socket.socket], small_writes: bool, slow_rcvbuf: int) -> None:
+        self.peers, self.small_writes, self.slow_rcvbuf = peers, small_writes, slow_rcvbuf
+        self.buffer = bytearray(1 << 20)
+
+    def begin(self, phase: str) -> None:
+        for peer in self.peers:
+            if self.small_writes:
+                peer.sendall(b"s" if phase == "slow" else b"b")
+            if self.slow_rcvbuf and phase == "slow":
+                # The kernel doubles the value.
+                peer.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, self.slow_rcvbuf // 2)
+
+    def read(self, most: float, timeout: float) -> int:
+        """Read from each connection that has data, a share of at most `most` bytes."""
+        ready = select.select(self.peers, [], [], timeout)[0]
+        received = 0
+        for peer in ready:
+            if size := int(min(len(self.buffer), most / len(ready) + 1, most - received)):
+                if not (count := peer.recv_into(self.buffer, size)):
+                    raise ConnectionError("the daemon hung up: give it more --seconds")
+                received += count
+        return received
+
+    def queued(self) -> int:
+        counts = (fcntl.ioctl(peer, termios.FIONREAD, bytes(4)) for peer in self.peers)
+        return sum(int.from_bytes(count, sys.byteorder) for count in counts)
+
+
+def read_until(flows: Flows, deadline: float, quota: float) -> int:
     """Read at most `quota` bytes, and return their number at `deadline`."""
     received = 0
     while (left := deadline - time.monotonic()) > 0:
         if received >= quota:
             time.sleep(left)
             break
-        peer.settimeout(left)
-        try:
-            count = peer.recv_into(buffer, int(min(len(buffer), quota - received)))
-        except TimeoutError:
-            break
-        if not count:
-            raise ConnectionError("the daemon closed the connection: give it more --seconds")
-        received += count
+        received += flows.read(quota - received, left)
     return received
 
 
 def oscillate(
-    peer: socket.socket, fast_seconds: int, slow_seconds: int, slow_percent: float, cycles: int
+    flows: Flows, fast_seconds: int, slow_seconds: int, slow_percent: float, cycles: int
 ) -> Iterator[Sample]:
-    buffer = bytearray(1 << 20)
     deadline = previous = time.monotonic()
     for cycle in range(1, cycles + 1):
         best = 0
         for phase, length in (("fast", fast_seconds), ("slow", slow_seconds)):
+            flows.begin(phase)
             quota = math.inf if phase == "fast" else int(best * slow_percent / 100)
             for second in range(1, length + 1):
                 deadline += 1
-                count = read_until(peer, buffer, deadline, quota)
+                count = read_until(flows, deadline, quota)
                 now = time.monotonic()
                 best = max(best, count)
                 yield Sample(
-                    cycle=cycle, phase=phase, second=second, bytes=count, seconds=now - previous
+                    cycle=cycle,
+                    phase=phase,
+                    second=second,
+                    bytes=count,
+                    seconds=now - previous,
+                    queued=flows.queued(),
                 )
                 previous = now
 
@@ -70,14 +105,24 @@ def main() -> None:
     parser.add_argument("--slow-seconds", type=int, required=True)
     parser.add_argument("--slow-percent", type=float, required=True)
     parser.add_argument("--cycles", type=int, required=True)
-    phases = vars(parser.parse_args())
-    address = (phases.pop("address"), phases.pop("port"))
+    parser.add_argument("--flows", type=int, default=1)
+    parser.add_argument("--small-writes", action="store_true", help="ask for them while slow")
+    parser.add_argument("--slow-rcvbuf", type=int, default=0, help="set on slowing; needs root")
+    asked = parser.parse_args()
     try:
-        with socket.create_connection(address, CONNECT_SECONDS) as peer:
-            for sample in oscillate(peer, **phases):
-                print(json.dumps(sample), flush=True)
+        peers = [
+            socket.create_connection((asked.address, asked.port), CONNECT_SECONDS)
+            for _ in range(asked.flows)
+        ]
+        for peer in peers:
+            peer.settimeout(None)
+        flows = Flows(peers, asked.small_writes, asked.slow_rcvbuf)
+        for sample in oscillate(
+            flows, asked.fast_seconds, asked.slow_seconds, asked.slow_percent, asked.cycles
+        ):
+            print(json.dumps(sample), flush=True)
     except OSError as error:
-        parser.exit(2, f"reading from {address[0]} port {address[1]}: {error}\n")
+        parser.exit(2, f"reading from {asked.address} port {asked.port}: {error}\n")
 
 
 if __name__ == "__main__":

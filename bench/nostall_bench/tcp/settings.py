@@ -3,56 +3,63 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar
+
+from nostall_bench.tcp.rows import Row
+
+COLUMNS = ("off", "skip", "ours")
+DEFAULT_LIMIT = 6 << 20
+FOOTPRINT = "adds network namespaces, raises net.ipv4.tcp_mem, turns HyStart off and loads the CPUs"
 
 
 @dataclass(frozen=True)
-class Case:
-    workload: Literal["reader", "iperf3"]
-    provoked: bool
-    profile: bool
-    limited: bool
+class Cell:
+    row: Row
+    column: str
+    limit: int
+    repeat: int = 1
 
-
-CASES = {
-    "provoked-off": Case("reader", provoked=True, profile=True, limited=False),
-    "provoked-on": Case("reader", provoked=True, profile=True, limited=True),
-    "provoked-untuned": Case("reader", provoked=True, profile=False, limited=False),
-    "plain-off": Case("reader", provoked=False, profile=True, limited=False),
-    "plain-on": Case("reader", provoked=False, profile=True, limited=True),
-    "iperf3-off": Case("iperf3", provoked=False, profile=True, limited=False),
-    "iperf3-on": Case("iperf3", provoked=False, profile=True, limited=True),
-}
+    @property
+    def name(self) -> str:
+        return f"{self.row.name}/{self.column}/{self.repeat}"
 
 
 @dataclass(frozen=True)
 class TcpSettings:
-    """The defaults are those of Cloudflare's published benchmark."""
-
     harness: ClassVar[str] = "tcp"
     lab_clock: ClassVar[str] = "instructions"
-    footprint: ClassVar[str] = (
-        "adds network namespaces, raises net.ipv4.tcp_mem, turns HyStart off and loads the CPUs"
-    )
+    footprint: ClassVar[str] = FOOTPRINT
 
-    cases: Sequence[str] = tuple(CASES)
-    rtt_ms: float = 300
-    rate_mbit: int = 1000
-    fast_seconds: int = 5
-    slow_seconds: int = 15
-    slow_percent: float = 5
-    cycles: int = 3
-    last_slow: bool = True
-    limit: int | None = None
+    cells: Sequence[Cell]
 
-    @property
-    def cycle_seconds(self) -> int:
-        return self.fast_seconds + self.slow_seconds
+    @classmethod
+    def for_rows(
+        cls, rows: Sequence[Row], columns: Sequence[str] = COLUMNS, limit: int = DEFAULT_LIMIT
+    ) -> "TcpSettings":
+        """The columns take turns, so that a drift of the machine favours none."""
+        return cls(
+            [
+                Cell(row, column, limit, repeat)
+                for row in rows
+                for repeat in range(1, row.repeats + 1)
+                for column in columns
+            ]
+        )
 
-    @property
-    def reader_seconds(self) -> int:
-        return self.cycles * self.cycle_seconds - (0 if self.last_slow else self.slow_seconds)
+    @classmethod
+    def from_json(cls, cells: list[dict[str, Any]]) -> "TcpSettings":
+        return cls([Cell(**cell | {"row": Row(**cell["row"])}) for cell in cells])
 
     @property
     def load_seconds(self) -> int:
-        return len(self.cases) * self.cycles * self.cycle_seconds
+        return sum(cell.row.seconds for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class CalibrationSettings:
+    harness: ClassVar[str] = "tcp-calibration"
+    lab_clock: ClassVar[str] = "instructions"
+    footprint: ClassVar[str] = FOOTPRINT
+    load_seconds: ClassVar[int] = 300
+
+    budget_ns: int

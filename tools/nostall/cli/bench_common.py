@@ -10,9 +10,12 @@ import click
 
 from nostall.cli import options
 from nostall.errors import NostallError
+from nostall.progress import say
 from nostall.vm.initramfs import inside_lab
 from nostall.vm.machine import CLOCKS
 from nostall_bench import harnesses, in_lab, report, result
+from nostall_bench.journal import Journal
+from nostall_bench.tcp.settings import TcpSettings
 
 SECONDS = click.IntRange(1, 600)
 
@@ -52,13 +55,15 @@ def run_harness(
 ) -> None:
     if not vm:
         _check_may_run_here(settings, clock, yes)
-    out = result.prepare_path(out or result.default_path(settings.harness))
+    journal = Journal(out or result.default_path(settings.harness), settings)
+    if isinstance(settings, TcpSettings):
+        say(f"Saving each cell as it finishes. To continue later, add --out {journal.path}")
     if vm:
-        measured = in_lab.measure(settings, series, flavour, clock or settings.lab_clock)
+        in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, journal.add)
     else:
-        measured = harnesses.measure(settings)
-    result.save(measured, out)
-    report.show(out)
+        for part in harnesses.measure_in_parts(journal.remaining):
+            journal.add(part)
+    report.show(journal.path)
 
 
 def _check_may_run_here(settings: harnesses.Settings, clock: str | None, yes: bool) -> None:

@@ -1,42 +1,104 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """nostall bench tcp"""
 
-from collections.abc import Callable
-from dataclasses import fields
+import re
+from dataclasses import fields, replace
 from typing import Any
 
 import click
 
 from nostall.cli import options
 from nostall.cli.bench_common import SECONDS, harness_options, run_harness
-from nostall_bench.tcp.settings import CASES, TcpSettings
+from nostall_bench.tcp.rows import MIB, ROWS, SUITES, Row
+from nostall_bench.tcp.settings import COLUMNS, DEFAULT_LIMIT, CalibrationSettings, TcpSettings
+
+UNITS_NS = {"us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
 
 
-def tcp_option(flag: str, kind: click.ParamType, text: str) -> Callable[..., Callable[..., None]]:
-    default = getattr(TcpSettings, flag.removeprefix("--").replace("-", "_"))
-    return click.option(flag, type=kind, default=default, show_default=True, help=text)
+def _budget_ns(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"\s*(\d{1,7}(?:\.\d+)?|\.\d+)\s*(\w+)\s*", text.lower())
+    if not parts or parts[2] not in UNITS_NS:
+        raise click.BadParameter(f"{text!r} is not a time: write it as 1ms, 0.5ms or 500us.")
+    if not 10**4 <= (budget := round(float(parts[1]) * UNITS_NS[parts[2]])) <= 10**9:
+        raise click.BadParameter("give a time from 10us to 1s.")
+    return budget
 
 
-@click.command()
-@click.option(
-    "--case",
-    "cases",
-    type=click.Choice(list(CASES)),
-    multiple=True,
-    help="Repeat to choose several.",
+@click.command(
+    epilog="\n\n".join(
+        f"{suite}: {', '.join(row.name for row in rows)}" for suite, rows in SUITES.items()
+    )
 )
-@tcp_option("--rtt-ms", options.FiniteRange(0, 2000), "Round-trip time.")
-@tcp_option("--rate-mbit", click.IntRange(1, 100_000), "Link rate in Mb/s.")
-@tcp_option("--fast-seconds", SECONDS, "How long the reader reads flat out.")
-@tcp_option("--slow-seconds", SECONDS, "How long it then reads slowly.")
-@tcp_option("--slow-percent", options.FiniteRange(0, 100), "Slow rate, of its best second.")
-@tcp_option("--cycles", click.IntRange(1, 100), "How many fast and slow phases.")
-@click.option("--last-slow/--no-last-slow", default=True, help="End with a slow phase, or a fast.")
-@tcp_option("--limit", click.IntRange(1, 2**31 - 1), "Bytes, instead of the profile's limit.")
+@click.option(
+    "--suite",
+    "suites",
+    type=click.Choice(list(SUITES)),
+    multiple=True,
+    help="Its rows, listed below.",
+)
+@click.option(
+    "--row", "rows", type=click.Choice(list(ROWS)), multiple=True, metavar="NAME", help="One row."
+)
+@click.option(
+    "--column", "columns", type=click.Choice(COLUMNS), multiple=True, help="[default: all]"
+)
+@click.option(
+    "--limit", type=click.IntRange(1, 2**31 - 1), help=f"In bytes.  [default: {DEFAULT_LIMIT}]"
+)
+@click.option("--buffer-mib", type=click.IntRange(1, 1024), help="Largest receive buffer.")
+@click.option("--rtt-ms", type=options.FiniteRange(0, 2000), help="Round-trip time.")
+@click.option("--rate-mbit", type=click.IntRange(1, 100_000), help="Link rate in Mb/s.")
+@click.option("--fast-seconds", type=SECONDS, help="How long the reader reads flat out.")
+@click.option("--slow-seconds", type=SECONDS, help="How long it then reads slowly.")
+@click.option(
+    "--slow-percent", type=options.FiniteRange(0, 100), help="Slow rate, of its best second."
+)
+@click.option("--cycles", type=click.IntRange(1, 100), help="How many fast and slow phases.")
+@click.option("--repeats", type=click.IntRange(1, 100), help="Runs of each cell.")
+@click.option(
+    "--calibrate",
+    metavar="TIME",
+    callback=_budget_ns,
+    help="Run no rows: find the largest limit whose stalls stay within TIME, such as 1ms.",
+)
 @harness_options
-def tcp(cases: tuple[str, ...], **rest: Any) -> None:
-    """An oscillating reader behind a long, fast path, with iperf3 as the control."""
-    chosen = {
-        field.name: rest.pop(field.name) for field in fields(TcpSettings) if field.name in rest
-    }
-    run_harness(TcpSettings(cases=tuple(dict.fromkeys(cases or CASES)), **chosen), **rest)
+def tcp(
+    suites: tuple[str, ...],
+    rows: tuple[str, ...],
+    columns: tuple[str, ...],
+    limit: int | None,
+    buffer_mib: int | None,
+    calibrate: int | None,
+    **rest: Any,
+) -> None:
+    """Overflow receive buffers: as stock (off), dropping as published (skip), and in slices (ours).
+
+    --suite, --row and --column can be repeated. With no row chosen, it runs the suites natural and
+    matrix. The options from --buffer-mib to --repeats change every chosen row. Given an --out that
+    exists, it runs only the cells that the file lacks.
+    """
+    changes = {field.name: rest.pop(field.name) for field in fields(Row) if field.name in rest}
+    changes["buffer_bytes"] = buffer_mib and buffer_mib * MIB
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if calibrate:
+        if suites or rows or columns or limit or changes:
+            raise click.UsageError("--calibrate chooses its own rows and limits: leave those out.")
+        run_harness(CalibrationSettings(calibrate), **rest)
+        return
+    if not suites and not rows:
+        suites = ("natural", "matrix")
+    names = dict.fromkeys([*(row.name for suite in suites for row in SUITES[suite]), *rows])
+    settings = TcpSettings.for_rows(
+        [_changed(ROWS[name], changes) for name in names],
+        list(dict.fromkeys(columns or COLUMNS)),
+        limit or DEFAULT_LIMIT,
+    )
+    run_harness(settings, **rest)
+
+
+def _changed(row: Row, changes: dict[str, Any]) -> Row:
+    """A row that is not the listed one must not bear its name."""
+    differing = [f"{key}={new}" for key, new in changes.items() if new != getattr(row, key)]
+    return replace(row, name=" ".join([row.name, *differing]), **changes)

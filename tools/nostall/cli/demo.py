@@ -6,14 +6,22 @@ import click
 from nostall.cli import options
 from nostall_bench import in_lab, report, result
 from nostall_bench.crypt.settings import CryptSettings
-from nostall_bench.tcp.settings import TcpSettings
+from nostall_bench.journal import Journal
+from nostall_bench.tcp.rows import ROWS
+from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell, TcpSettings
 
-# Fewer cases and shorter phases than `nostall bench tcp`, to keep the demo to a few minutes.
+# The provoked overflow, with small buffers and the unprovoked control beside it.
 TCP = TcpSettings(
-    cases=("provoked-off", "provoked-on", "provoked-untuned", "plain-on", "iperf3-on"),
-    fast_seconds=6,
-    slow_seconds=8,
-    last_slow=False,
+    [
+        Cell(ROWS[name], column, DEFAULT_LIMIT)
+        for name, column in (
+            ("provoked-512", "off"),
+            ("provoked-512", "ours"),
+            ("provoked-5", "off"),
+            ("plain-512", "ours"),
+            ("iperf3-300ms-512", "ours"),
+        )
+    ]
 )
 
 
@@ -23,8 +31,8 @@ def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
     saved = []
     for settings in (TCP, CryptSettings(rounds=5)):
-        path = result.prepare_path(result.default_path(settings.harness))
-        result.save(in_lab.measure(settings, series, "lab", settings.lab_clock), path)
-        saved.append(path)
+        journal = Journal(result.default_path(settings.harness), settings)
+        in_lab.measure(settings, series, "lab", settings.lab_clock, journal.add)
+        saved.append(journal.path)
     for path in saved:
         report.show(path)

@@ -15,7 +15,7 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.files import cache_dir, data_dir, write_if_changed
 from nostall.kernel import config, source
-from nostall.kernel.series import patches_in, series_dir
+from nostall.kernel.series import lab_patches, patches_in, series_dir
 from nostall.kernel.tree import sync_patches
 from nostall.kernel.workspace import Workspace, remove_tree
 from nostall.progress import say
@@ -58,6 +58,8 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
         raise NostallError(
             f"{series_dir(series)}/series lists no patch: restore it, or use --flavour stock"
         )
+    else:
+        patches += lab_patches(series)
     workspace = workspace_for(series, flavour.name)
     _check_host(workspace.root)
     module = data_dir() / "modules/xtsproxy"

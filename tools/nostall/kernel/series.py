@@ -18,6 +18,11 @@ def series_dir(series: str) -> Path:
     return data_dir() / "patches" / series
 
 
+def lab_patches(series: str) -> list[Path]:
+    """What the lab's kernel gets on top of the series. Users never apply these."""
+    return patches_in(Path(__file__).parent / "lab-patches" / series)
+
+
 def patches_in(folder: Path) -> list[Path]:
     """The patches that a folder's quilt-style `series` file lists, in order."""
     listing = folder / "series"

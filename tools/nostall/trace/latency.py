@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from nostall import process
 from nostall.errors import NostallError
@@ -23,6 +23,9 @@ class Bucket(TypedDict):
 class Latency(TypedDict):
     histogram: list[Bucket]
     longest_ns: int | None
+    # collapse.bt tells calls that began above its limit from the others.
+    longest_above_ns: NotRequired[int]
+    longest_within_ns: NotRequired[int]
 
 
 def parse_output(output: str) -> Latency:
@@ -31,7 +34,7 @@ def parse_output(output: str) -> Latency:
         record = json.loads(line)
         if record["type"] in ("hist", "map"):
             maps.update(record["data"])
-    return Latency(
+    latency = Latency(
         histogram=[
             Bucket(min_ns=bucket["min"], max_ns=bucket["max"], count=bucket["count"])
             for bucket in maps.get("@latency_ns", [])
@@ -39,15 +42,22 @@ def parse_output(output: str) -> Latency:
         ],
         longest_ns=maps.get("@longest_ns"),
     )
+    if above := maps.get("@longest_above_ns"):
+        latency["longest_above_ns"] = above
+    if within := maps.get("@longest_within_ns"):
+        latency["longest_within_ns"] = within
+    return latency
 
 
 @contextlib.contextmanager
-def trace_latency(script: str) -> Iterator[Latency]:
+def trace_latency(script: str, *arguments: int) -> Iterator[Latency]:
     """Trace for the length of a `with` block. The record is filled in when the block ends."""
     command = ["bpftrace", "-f", "json", "-B", "line", str(Path(__file__).with_name(script))]
     with (
         tempfile.TemporaryFile("w+") as complaints,
-        process.background(*command, stdout=subprocess.PIPE, stderr=complaints) as tracer,
+        process.background(
+            *command, *arguments, stdout=subprocess.PIPE, stderr=complaints
+        ) as tracer,
     ):
 
         def failure() -> NostallError:

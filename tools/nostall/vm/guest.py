@@ -65,7 +65,7 @@ class Ending:
         if "kernel-report\n" in self.messages:
             return "logged a kernel warning"
         if self.timed_out:
-            return f"hung: its command ran for over {patience.command_seconds:g} s (see --timeout)"
+            return f"hung: its command ran for over {patience.command_seconds:g} s"
         return "panicked or stopped before the command finished"
 
 

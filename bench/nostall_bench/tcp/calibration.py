@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Finding the largest limit that keeps every stall within a budget."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from nostall_bench.result import Record
+from nostall_bench.tcp.rows import MIB, Row
+from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell
+
+SMALLEST, LARGEST = 512 << 10, 64 * MIB
+GRAIN = 64 << 10
+TRIALS = 5
+CLOSE_ENOUGH = 0.8
+AIM = 0.92
+
+
+@dataclass(frozen=True)
+class Trial:
+    limit: int
+    whole_ns: int | None
+    slice_ns: int | None
+
+    @property
+    def longest_ns(self) -> int:
+        return max(self.whole_ns or 0, self.slice_ns or 0)
+
+
+def cells_for(limit: int) -> list[Cell]:
+    """Overflow a buffer just under the limit, which collapses whole, and one well above it."""
+    small_writes = Row(
+        "whole",
+        # A socket collapses when it holds up to one packet more than its buffer.
+        limit - GRAIN // 2,
+        trigger="small-writes",
+        rtt_ms=20,
+        rate_mbit=100,
+        fast_seconds=1,
+        slow_seconds=2 + limit // (4 * MIB),
+        slow_percent=0,
+        cycles=1,
+    )
+    return [
+        Cell(small_writes, "off", limit),
+        Cell(replace(small_writes, name="sliced", buffer_bytes=2 * limit), "ours", limit),
+    ]
+
+
+def trials(runs: Sequence[Record]) -> list[Trial]:
+    found: dict[int, dict[str, int]] = {}
+    for run in runs:
+        longest = found.setdefault(run["cell"]["limit"], {})
+        if run["counters"]["TcpExtTCPRcvCollapsed"]:
+            longest[run["cell"]["row"]["name"]] = run["latency"]["longest_ns"]
+    return [Trial(limit, each.get("whole"), each.get("sliced")) for limit, each in found.items()]
+
+
+def best(tried: Sequence[Trial], budget_ns: int) -> Trial | None:
+    fitting = [trial for trial in tried if trial.whole_ns and trial.longest_ns <= budget_ns]
+    return max(fitting, key=lambda trial: trial.limit, default=None)
+
+
+def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Record]]) -> Iterator[Record]:
+    """A collapse takes time in proportion to the limit, so each trial aims the next."""
+    runs: list[Record] = []
+    limit = DEFAULT_LIMIT
+    for _ in range(TRIALS):
+        for record in run(cells_for(limit)):
+            runs.append(record)
+            yield record
+        tried = trials(runs)
+        if not tried[-1].whole_ns or CLOSE_ENOUGH <= tried[-1].longest_ns / budget_ns <= 1:
+            return
+        aimed = int(limit * AIM * budget_ns / tried[-1].longest_ns) // GRAIN * GRAIN
+        limit = min(max(aimed, SMALLEST), LARGEST)
+        if limit in (trial.limit for trial in tried):
+            return

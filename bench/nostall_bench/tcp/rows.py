@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The rows of the TCP benchmark: each is one path, one buffer and one workload."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+MIB = 1 << 20
+
+Workload = Literal["reader", "iperf3", "gaps", "overlaps"]
+Trigger = Literal["none", "small-writes", "mtu-drop", "lower-rcvbuf", "offloads-off"]
+
+
+@dataclass(frozen=True)
+class Row:
+    """The defaults are those of Cloudflare's published benchmark."""
+
+    name: str
+    buffer_bytes: int
+    workload: Workload = "reader"
+    trigger: Trigger = "none"
+    rtt_ms: float = 300
+    rate_mbit: int = 1000
+    fast_seconds: int = 5
+    slow_seconds: int = 15
+    slow_percent: float = 5
+    cycles: int = 3
+    last_slow: bool = True
+    congestion: str = "cubic"
+    loss_percent: float = 0
+    reorder_percent: float = 0
+    ipv6: bool = False
+    flows: int = 1
+    repeats: int = 1
+    # Probes and the bystander cost CPU, so a row that measures cost runs without them.
+    observed: bool = True
+
+    @property
+    def scripted(self) -> bool:
+        return self.workload in ("gaps", "overlaps")
+
+    @property
+    def seconds(self) -> int:
+        cycle = self.fast_seconds + self.slow_seconds
+        if self.workload == "iperf3":
+            return cycle
+        return self.cycles * cycle - (0 if self.last_slow else self.slow_seconds)
+
+
+def _short(name: str, mib: int, trigger: Trigger = "offloads-off") -> Row:
+    """Three fast phases of 6 s, with 8 s between them."""
+    return Row(name, mib * MIB, trigger=trigger, fast_seconds=6, slow_seconds=8, last_slow=False)
+
+
+_WORKLOADS: tuple[Workload, ...] = ("reader", "iperf3")
+_HOSTILE: tuple[Workload, ...] = ("gaps", "overlaps")
+
+SUITES: dict[str, tuple[Row, ...]] = {
+    "natural": (
+        replace(_short("small-writes-137", 137, "small-writes"), slow_percent=0),
+        _short("mtu-drop-137", 137, "mtu-drop"),
+        _short("lower-rcvbuf-137", 137, "lower-rcvbuf"),
+    ),
+    "matrix": tuple(
+        Row(f"{workload}-{rtt:g}ms-{mib}", mib * MIB, workload, rtt_ms=rtt)
+        for workload in _WORKLOADS
+        for mib in (137, 512)
+        for rtt in (0.3, 20, 300)
+    ),
+    "provoked": (
+        _short("plain-512", 512, "none"),
+        *(_short(f"provoked-{mib}", mib) for mib in (5, 51, 137, 512)),
+        *(
+            Row(f"provoked-published-{mib}", mib * MIB, trigger="offloads-off")
+            for mib in (137, 512)
+        ),
+    ),
+    "variations": (
+        replace(_short("loss-137", 137), loss_percent=0.01, repeats=5),
+        replace(_short("reorder-137", 137), reorder_percent=1),
+        replace(_short("bbr-137", 137), congestion="bbr"),
+        replace(_short("bbr-loss-51", 51), congestion="bbr", loss_percent=0.05, repeats=5),
+        replace(_short("ipv6-137", 137), ipv6=True),
+        replace(_short("16-flows-17", 17), flows=16),
+    ),
+    "hostile": tuple(
+        Row(f"{workload}-{mib}", mib * MIB, workload) for workload in _HOSTILE for mib in (51, 512)
+    ),
+    "cost": (
+        Row("cost-steady", 137 * MIB, "iperf3", rtt_ms=20, observed=False),
+        Row("cost-gaps", 51 * MIB, "gaps", observed=False),
+        Row("cost-overlaps", 51 * MIB, "overlaps", observed=False),
+    ),
+}
+
+ROWS = {row.name: row for suite in SUITES.values() for row in suite}

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A BPF sockmap whose verdict program passes everything on to the socket's own reader."""
+
+import contextlib
+import ctypes
+import os
+import struct
+
+SYS_BPF = 321
+MAP_CREATE, MAP_UPDATE_ELEM, PROG_LOAD, PROG_ATTACH, MAP_DELETE_ELEM = 0, 2, 5, 8, 3
+MAP_TYPE_SOCKMAP, PROG_TYPE_SK_SKB, SK_SKB_VERDICT = 15, 14, 38
+RETURN_SK_PASS = struct.pack("BBhiBBhi", 0xB7, 0, 0, 1, 0x95, 0, 0, 0)
+
+
+def bpf(command, layout, *fields):
+    """Bytes among the fields are passed by address."""
+    kept = [ctypes.create_string_buffer(f) if isinstance(f, bytes) else f for f in fields]
+    attributes = struct.pack(
+        layout, *(f if isinstance(f, int) else ctypes.addressof(f) for f in kept)
+    )
+    result = ctypes.CDLL(None, use_errno=True).syscall(
+        SYS_BPF, command, attributes, len(attributes)
+    )
+    assert result >= 0, os.strerror(ctypes.get_errno())
+    return result
+
+
+@contextlib.contextmanager
+def holding(sock):
+    sockmap = bpf(MAP_CREATE, "IIII", MAP_TYPE_SOCKMAP, 4, 4, 1)
+    program = bpf(PROG_LOAD, "IIQQ", PROG_TYPE_SK_SKB, 2, RETURN_SK_PASS, b"GPL")
+    bpf(PROG_ATTACH, "III", sockmap, program, SK_SKB_VERDICT)
+    bpf(MAP_UPDATE_ELEM, "IQQ", sockmap, bytes(4), struct.pack("I", sock.fileno()))
+    yield
+    bpf(MAP_DELETE_ELEM, "IQ", sockmap, bytes(4))
+    os.close(program)
+    os.close(sockmap)

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Slices among the other events of a connection's life."""
+
+import contextlib
+import ctypes
+import hashlib
+import select
+import socket
+import struct
+
+import pytest
+
+from conftest import CLONE_NEWNET
+from nostall_bench.tcp.peer import MSS, RST, STREAM, SYN, WARM_UP
+from scripted_peer import BUFFER, LIMIT, Connection, counters, drops, set_limit
+
+MAPPING = 10_000
+MPTCP_KEY = bytes(range(8))
+
+
+def test_both_directions_full(connection):
+    connection.window = 0
+    connection.send_small(1)
+    sent = 0
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            sent += connection.socket.send(STREAM[sent : sent + MSS])
+    end = connection.send_small(7000)
+    assert counters()["TCPCollapseSliceFreed"] > 0
+    assert drops() == {}
+
+    connection.replies()
+    connection.window, first = 0xFFFF, connection.ack
+    while (got := connection.ack - first) < sent:
+        end = connection.send_small(1)
+        assert select.select([connection.tun], [], [], 60)[0]
+        for segment in connection.replies():
+            if segment.sequence == connection.ack % 2**32:
+                got = connection.ack - first
+                assert segment.payload == STREAM[got : got + len(segment.payload)]
+                connection.ack += len(segment.payload)
+    connection.finish(end)
+
+
+def slice_both_queues(connection):
+    connection.send_small(1000)
+    connection.send_small(5000, start=connection.accepted + 1)
+    assert counters()["TCPCollapseSlice"] > 5
+    connection.replies()
+    return connection.accepted
+
+
+def test_a_reset_between_slices(connection):
+    end = slice_both_queues(connection)
+    connection.send(end, 0, RST)
+    connection.send_small(10, start=end)
+    connection.finish(end)
+    with pytest.raises(ConnectionResetError):
+        connection.socket.recv(1)
+
+
+def test_a_close_between_slices(connection):
+    end = slice_both_queues(connection)
+    assert connection.read(3333) == 3333
+    connection.socket.close()
+    connection.send_small(10, start=end)
+    assert [bool(segment.flags & RST) for segment in connection.replies()] == [True] * 11
+
+
+def test_a_socket_follows_the_limit_of_its_own_namespace(connection):
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0
+    set_limit(0)
+    with contextlib.closing(Connection()) as other:
+        other.connect(BUFFER)
+        for each, sliced in ((connection, True), (other, False)):
+            each.fill()
+            end = each.overflow()
+            assert (each.memory > BUFFER // 2) == sliced
+            each.finish(end)
+    assert counters()["TCPCollapseSlice"] == 0
+
+
+class Subflow(Connection):
+    """Each segment repeats the mapping that it lies in, and does not reach past its end."""
+
+    def __init__(self):
+        super().__init__()
+        self.socket.close()
+        self.socket = socket.socket(proto=socket.IPPROTO_MPTCP)
+        self.socket.setblocking(False)
+
+    def packet(self, offset, length, flags=0, options=b""):
+        if flags & SYN:
+            return super().packet(offset, 0, flags, options + bytes([30, 12, 1, 1]) + MPTCP_KEY)
+        start = offset - offset % MAPPING
+        number = int.from_bytes(hashlib.sha256(MPTCP_KEY).digest()[-8:]) + 1 + start
+        dss = struct.pack("!BBBBIQIHH", 30, 22, 0x20, 0x0D, 0, number, 1 + start, MAPPING, 0x0101)
+        return super().packet(offset, min(length, start + MAPPING - offset), flags, dss)
+
+
+@pytest.mark.parametrize("hole", [0, 100], ids=["in-order", "out-of-order"])
+def test_an_mptcp_subflow(netns, hole):
+    set_limit(LIMIT)
+    with contextlib.closing(Subflow()) as subflow:
+        subflow.connect(BUFFER)
+        # MPTCP's own queue takes the first buffer's worth.
+        end = subflow.send_small(8000, start=WARM_UP + hole)
+        assert counters()["TCPCollapseSliceFreed"] > 0
+        assert drops() == {}
+        subflow.finish(end + MAPPING)
+        seen = counters()
+        assert seen["MPCapableSYNACKRX"] == 1
+        assert not [name for name in seen if seen[name] and ("Fallback" in name or "DSS" in name)]

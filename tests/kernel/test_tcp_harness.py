@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Short runs of the TCP harness: it reaches the measured path and leaves nothing behind."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from nostall.process import run
+from nostall_bench import harnesses
+from nostall_bench.tcp import calibration, scenario
+from nostall_bench.tcp.figures import figures
+from nostall_bench.tcp.rows import MIB, ROWS, Row
+from nostall_bench.tcp.settings import CalibrationSettings, Cell, TcpSettings
+
+QUICK = Row("quick", MIB, rtt_ms=20, rate_mbit=20, fast_seconds=1, slow_seconds=1, cycles=1)
+
+
+@pytest.fixture(autouse=True)
+def machine_is_left_as_it_was():
+    def state():
+        keys = ("net.ipv4.tcp_mem", "net.ipv4.tcp_rmem", "net.ipv4.tcp_collapse_max_bytes")
+        switches = [path.read_text() for path in (scenario.HYSTART, scenario.SKIP_ABOVE)]
+        return [run("ip", "netns", "list"), run("sysctl", *keys), switches]
+
+    before = state()
+    yield
+    assert state() == before
+
+
+def test_the_three_columns_differ_as_they_should():
+    row = replace(ROWS["overlaps-51"], buffer_bytes=2 * MIB)
+    runs = harnesses.measure(TcpSettings.for_rows([row], limit=MIB))["runs"]
+    off, skip, ours = (figures([each]) for each in runs)
+    assert (off.collapsed > 0, off.slices, off.drops) == (True, 0, 0)
+    assert (skip.collapsed, skip.slices, skip.drops > 0) == (0, 0, True)
+    assert (ours.collapsed > 0, ours.slices > 0, ours.drops) == (True, True, 0)
+    assert all(column.above_ns and column.within_ns for column in (off, skip, ours))
+
+
+def test_the_command_runs_a_reader_and_does_not_run_it_twice(tmp_path):
+    command = ["nostall", "bench", "tcp", "--row=ipv6-137", "--column=ours", "--cycles=2"]
+    command += ["--rtt-ms=20", "--rate-mbit=20", "--fast-seconds=1", "--slow-seconds=1"]
+    out = tmp_path / "result.json"
+    assert "The bystander's worst round trip" in run(*command, "--out", out)
+    saved = out.read_text()
+    (measured,) = json.loads(saved)["runs"]
+    assert [sample["phase"] for sample in measured["samples"]] == ["fast", "slow", "fast"]
+    assert sum(sample["bytes"] for sample in measured["samples"]) > 0
+    assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "6291456"
+    assert measured["sysctls"]["net.ipv4.tcp_rmem"] == f"8192 262144 {137 * MIB}"
+    assert measured["bystander"]["round_trips"] > 0
+    run(*command, "--out", out)
+    assert out.read_text() == saved
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"workload": "iperf3"},
+        {"trigger": "small-writes", "flows": 3, "congestion": "bbr"},
+        pytest.param({"trigger": "mtu-drop", "loss_percent": 0.1}, marks=pytest.mark.long),
+        pytest.param({"trigger": "lower-rcvbuf", "reorder_percent": 1}, marks=pytest.mark.long),
+    ],
+    ids=str,
+)
+def test_other_workloads_carry_data(changes):
+    row = replace(QUICK, observed=False, cycles=2, last_slow=False, **changes)
+    (measured,) = scenario.run([Cell(row, "off", MIB)])
+    assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "0"
+    assert measured["sysctls"]["net.ipv4.tcp_congestion_control"] == row.congestion
+    assert sum(sample["bytes"] for sample in measured["samples"]) > 0
+
+
+@pytest.mark.long
+def test_calibration_measures_both_kinds_of_stall():
+    first, *_ = calibration.trials(harnesses.measure(CalibrationSettings(1_000_000))["runs"])
+    assert first.whole_ns
+    assert first.slice_ns

@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A buffer that is full of out-of-order data: the work is bounded, and the connection goes on."""
+
+import os
+import select
+import socket
+
+import pytest
+
+from nostall.sysctl import live
+from nostall_bench.tcp.peer import FIN, MSS, WARM_UP
+from scripted_peer import (
+    BUFFER,
+    LARGEST_SKB,
+    LIMIT,
+    SMALLEST_BATCH,
+    SMALLEST_SLICE,
+    counters,
+    drops,
+    set_limit,
+    set_sysctl,
+)
+
+HOLE = WARM_UP
+
+
+@pytest.fixture
+def starve():
+    """A function that puts TCP over tcp_mem, which only the first namespace can see."""
+    setting = os.open(live.path_of("net.ipv4.tcp_mem"), os.O_RDWR)
+    before = os.read(setting, 100)
+    yield lambda: os.pwrite(setting, b"1 1 1", 0)
+    os.pwrite(setting, before, 0)
+    os.close(setting)
+
+
+def test_slices_make_room_and_nothing_is_evicted(connection):
+    end = connection.send_small(7000, start=HOLE + 1)
+    assert counters()["TCPCollapseSlice"] >= 5
+    assert drops() == {}
+    connection.send(HOLE, 1)
+    assert connection.accepted == end
+    connection.finish(end)
+
+
+def test_one_overflow_collapses_one_slice_not_the_queue(connection):
+    end = HOLE + 1
+    while connection.memory <= BUFFER:
+        end = connection.send_small(1, start=end)
+    end = connection.send_small(1, start=end)
+    assert BUFFER - SMALLEST_SLICE - LARGEST_SKB < connection.memory < BUFFER - SMALLEST_SLICE // 2
+    connection.finish(end)
+
+
+def test_loose_data_behind_a_long_stretch_of_gaps_is_reached(connection):
+    end = connection.fill_with_gaps(connection.send_small(1000, start=HOLE + 1) + 1)
+    while not counters()["TCPCollapseSliceFreed"]:
+        connection.send(end, 1)
+        assert counters()["PruneCalled"] < 20
+    assert counters()["TCPCollapseSliceShort"] > 0
+    connection.finish(end + 1)
+
+
+@pytest.mark.parametrize("buffer", [BUFFER, 4 * BUFFER])
+def test_the_work_does_not_grow_with_the_buffer(connection, slices, buffer):
+    connection.set_buffer(buffer)
+    end = connection.fill_with_gaps(HOLE + 2, buffer)
+    before = connection.memory
+    connection.send(HOLE, 1)
+    assert connection.accepted == HOLE + 1
+    assert slices()[0]["cost"] <= SMALLEST_SLICE
+    evicted = counters()["TCPCollapseSliceEvicted"]
+    assert SMALLEST_BATCH <= evicted < SMALLEST_BATCH + 2000
+    assert before - evicted < connection.memory
+    connection.finish(end)
+
+
+def test_a_shrunk_buffer_gives_way_a_batch_at_a_time(connection):
+    end = connection.fill_with_gaps(HOLE + 2 * MSS)
+    connection.set_buffer(BUFFER // 16)
+    connection.send(HOLE, MSS)
+    assert connection.accepted == HOLE + MSS
+    assert connection.memory > BUFFER - 2 * SMALLEST_BATCH
+    connection.finish(end)
+
+
+def test_tiny_segments_cannot_buy_a_slice_each(connection, slices):
+    end = connection.fill_with_gaps(HOLE + 1)
+    for _ in range(3000):
+        connection.send(end, 1)
+    assert counters()["TCPOFODrop"] == 3000
+    assert 0 < sum(event["cost"] for event in slices()) <= BUFFER + 2000
+    connection.finish(end + 1)
+
+
+@pytest.mark.parametrize("low_water", [1, 200_000])
+@pytest.mark.parametrize("shrink_window", [0, 1])
+@pytest.mark.parametrize("buffer", [BUFFER, BUFFER // 4], ids=["full", "shrunk"])
+def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_water, buffer):
+    """The reader reads only when it is woken, and the peer resends one segment at a time."""
+    set_limit(1)
+    connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, low_water)
+    connection.send(HOLE + 1, 100)
+    end = HOLE + 200
+    while connection.memory < BUFFER * 3 // 4:
+        end = connection.send_small(10, MSS, start=end) + 1
+    set_sysctl("tcp_shrink_window", shrink_window)
+    connection.set_buffer(min(buffer, connection.memory - 2000))
+
+    idle = 0
+    while (start := connection.accepted) < end:
+        connection.send(start, 1 if start == HOLE else 99 if start < HOLE + 200 else MSS)
+        if select.select([connection.socket], [], [], 0)[0]:
+            connection.read(BUFFER)
+        idle = idle + 1 if connection.accepted == start else 0
+        assert idle < 3
+    assert counters()["TCPCollapseSliceEvicted"] > 0
+    connection.finish(end)
+
+
+def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):
+    end = connection.fill_with_gaps(HOLE + 2 * MSS, BUFFER * 3 // 4)
+    starve()
+    connection.send(HOLE, MSS)
+    assert SMALLEST_BATCH <= counters()["TCPCollapseSliceEvicted"] < SMALLEST_BATCH + 2000
+    assert connection.memory > LIMIT
+    connection.finish(end)
+
+
+def test_overlapping_duplicate_and_covering_segments(connection):
+    end = HOLE + 1
+    for _ in range(800):
+        # The last one joins the first, and the pair then covers those in between.
+        for offset, length in ((0, 100), (150, 50), (150, 50), (180, 40), (100, 200), (290, 20)):
+            connection.send(end + offset, length)
+        end += 300
+    assert counters()["TCPCollapseSliceFreed"] > 0
+    assert drops() == {}
+    connection.send(HOLE, 1)
+    assert connection.accepted == end + 10
+    connection.finish(end + 10)
+
+
+def test_a_fin_survives_the_slices_around_it(connection):
+    end = HOLE + 700_001
+    connection.send(end - 100, 100, FIN)
+    connection.send_small(6999, start=HOLE + 1)
+    assert counters()["TCPCollapseSliceFreed"] > 0
+    connection.finish(end)
+    assert connection.socket.recv(1) == b""
