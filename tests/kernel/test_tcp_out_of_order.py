@@ -127,9 +127,36 @@ def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):
     connection.finish(end)
 
 
+def test_a_read_reopens_the_window_that_a_refusal_closed(starve, connection):
+    connection.set_buffer(2 * BUFFER)
+    end = connection.fill_with_gaps(HOLE + 2 * MSS, 2 * BUFFER - 10_000)
+    connection.replies()
+    starve()
+    connection.send(HOLE, MSS)
+    assert connection.replies()[-1].window == 0
+    assert connection.read(MSS) == MSS
+    assert [segment.window > 0 for segment in connection.replies()] == [True]
+    connection.finish(end)
+
+
+def test_holes_do_not_let_a_peer_push_a_shrinking_window_along(connection):
+    """The reader is idle. The peer keeps one byte at the window's edge, and fills in behind it."""
+    set_sysctl("tcp_shrink_window", 1)
+    info = connection.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)
+    unit = 1 << (info[6] >> 4)
+    end = connection.send_small(20, MSS)
+    connection.send(end + 2 * unit - 1, 1)
+    connection.set_buffer(connection.memory + 20_000)
+    for _ in range(10):
+        connection.send(connection.accepted, unit - 2)
+        connection.send(connection.accepted + 2 * unit - 1, 1)
+    assert connection.accepted <= end + 2 * unit
+    connection.finish(end + MSS)
+
+
 def test_overlapping_duplicate_and_covering_segments(connection):
     end = HOLE + 1
-    for _ in range(800):
+    while counters()["TCPCollapseSlice"] < 3:
         # The last one joins the first, and the pair then covers those in between.
         for offset, length in ((0, 100), (150, 50), (150, 50), (180, 40), (100, 200), (290, 20)):
             connection.send(end + offset, length)

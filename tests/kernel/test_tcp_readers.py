@@ -20,7 +20,7 @@ SIOCATMARK = 0x8905
 TCP_ULP, TCP_ZEROCOPY_RECEIVE = 31, 35
 SOL_TLS, TLS_TX, TLS_RX = 282, 1, 2
 # TLS 1.2 with AES-128-GCM, and a key of zeros.
-TLS_SESSION = struct.pack("HH", 0x0303, 51) + bytes(40)
+TLS_SESSION = struct.pack("HH", 0x0303, 51) + bytes(36)
 
 
 def slice_between_reads(connection, size=3333):

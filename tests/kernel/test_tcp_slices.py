@@ -98,12 +98,14 @@ def test_refused_segments_cannot_buy_slices_for_ever(connection, slices):
 
 
 @pytest.mark.parametrize(
-    ("length", "overlap", "count"), [(100, 4000, 1500), (1, 1, 4000), (1, 0, 6000)]
+    ("length", "overlap", "count"), [(100, 4000, 500), (1, 1, 1500), (1, 0, 1500)]
 )
 def test_overlapping_and_one_byte_segments_lose_and_repeat_nothing(
     connection, length, overlap, count
 ):
-    end = connection.send_small(count, length, overlap)
+    connection.fill(BUFFER - 1000)
+    connection.send_small(count, length, overlap)
+    end = connection.overflow()
     assert counters()["TCPCollapseSliceFreed"] > 0
     connection.finish(end)
 

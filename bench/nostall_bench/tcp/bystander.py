@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A small request and its reply over loopback, again and again, until SIGINT.
+"""A small request and its reply over loopback, again and again, for SECONDS.
 
 It then prints the worst round trip as JSON. A round trip counts from when its request was due, so
 a stall that falls between two requests is seen too.
 """
 
-import contextlib
 import json
 import os
 import socket
+import sys
 import time
 
-INTERVAL_NS = 5_000_000
+INTERVAL_NS = 10_000_000
 MESSAGE = bytes(64)
 
 
@@ -32,14 +32,14 @@ def main() -> None:
     time.sleep(INTERVAL_NS / 1e9)
 
     worst = count = 0
-    with contextlib.suppress(KeyboardInterrupt):
-        print("ready", flush=True)
-        while True:
-            due = time.monotonic_ns() + INTERVAL_NS
-            time.sleep(INTERVAL_NS / 1e9)
-            exchange(client, server)
-            worst = max(worst, time.monotonic_ns() - due)
-            count += 1
+    print("ready", flush=True)
+    end = time.monotonic() + float(sys.argv[1])
+    while time.monotonic() < end:
+        due = time.monotonic_ns() + INTERVAL_NS
+        time.sleep(INTERVAL_NS / 1e9)
+        exchange(client, server)
+        worst = max(worst, time.monotonic_ns() - due)
+        count += 1
     print(json.dumps({"worst_ns": worst, "round_trips": count}))
 
 

@@ -10,7 +10,8 @@ import select
 import socket
 import time
 
-BLOCK = bytes(1 << 20)
+# One send() holds the CPU until all its packets are out, and the bystander would see that.
+BLOCK = bytes(128 << 10)
 SMALL_WRITE = bytes(100)
 TICK_SECONDS = 0.001
 SMALL_WRITES_PER_TICK = 25

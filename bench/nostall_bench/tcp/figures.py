@@ -45,7 +45,7 @@ def goodput_mbit(run: Record) -> float | None:
 
 
 def ns_per_byte(run: Record) -> float | None:
-    """Each scripted segment carries one new byte."""
+    """A segment of the gaps workload carries one byte."""
     if script := run.get("script"):
         return float(script["flood_ns"] / script["segments"])
     received = sum(sample["bytes"] for sample in run["samples"])

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A peer that fills the out-of-order queue one byte at a time, behind a hole of one byte.
+"""A peer that fills the out-of-order queue with tiny segments, behind a hole of one byte.
 
 `python -m nostall_bench.tcp.hostile gaps|overlaps BUFFER_BYTES` prints a record as JSON.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -12,9 +13,10 @@ import time
 from collections.abc import Callable, Iterable
 
 from nostall import process
-from nostall_bench.tcp.peer import FIN, WARM_UP, Peer
+from nostall_bench.tcp.peer import FIN, VNET_HEADER, WARM_UP, Peer
 
 STRIDE = 4
+SEQUENCE_AT = len(VNET_HEADER) + 24
 
 
 def _timed(action: Callable[[], object]) -> int:
@@ -24,8 +26,14 @@ def _timed(action: Callable[[], object]) -> int:
 
 
 def _flood(peer: Peer, offsets: Iterable[int], length: int) -> int:
-    """Return the time spent in the kernel, without that of building the packets."""
-    packets = [peer.packet(offset, length) for offset in offsets]
+    """Return the time that the writes took, without that of building the packets."""
+    model = peer.packet(0, length)
+    front, back = model[:SEQUENCE_AT], model[SEQUENCE_AT + 4 : -length]
+    first, stream = peer.first_sequence, peer.stream
+    packets = [
+        front + (first + offset).to_bytes(4) + back + stream[offset : offset + length]
+        for offset in offsets
+    ]
 
     def write_all() -> None:
         for packet in packets:
@@ -40,23 +48,23 @@ def run(peer: Peer, workload: str, buffer: int) -> dict[str, int]:
     peer.connect(buffer, warm_up=hole)
     peer.send(hole + 1, 1)
     fitting = buffer // peer.memory
-    count = fitting * 5 // 4
+    count = fitting * 9 // 8
 
     if workload == "gaps":
         # Nothing can be collapsed. The second flood lands low, so higher segments are evicted.
         offsets = range(hole + 1, hole + count * STRIDE, STRIDE)
-        between = range(hole + 3, hole + fitting // 4 * STRIDE, STRIDE)
-        flood_ns = _flood(peer, offsets, 1) + _flood(peer, between, 1)
+        between = range(hole + 3, hole + fitting // 8 * STRIDE, STRIDE)
+        flood_ns = _flood(peer, itertools.chain(offsets, between), 1)
         segments = len(offsets) + len(between)
         # An early FIN discards all that is queued behind it.
         peer.finish(hole + 2)
         last_ns = _timed(lambda: peer.send(peer.accepted, 0, FIN))
     else:
-        # Each adds one byte. The overlap keeps the kernel from merging them as they arrive.
-        offsets = range(hole + 1, hole + count)
-        flood_ns, segments = _flood(peer, offsets, 2), len(offsets)
+        # Each adds two bytes. None starts where another ends, so none is merged on arrival.
+        offsets = range(hole + 1, hole + count * 2, 2)
+        flood_ns, segments = _flood(peer, offsets, 3), len(offsets)
         last_ns = _timed(lambda: peer.send(hole, 1))
-        peer.finish(hole + count + 1)
+        peer.finish(offsets.stop)
     return {"segments": segments, "flood_ns": flood_ns, "last_segment_ns": last_ns}
 
 

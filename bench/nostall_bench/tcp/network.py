@@ -17,6 +17,9 @@ RECEIVER_ADDRESS_V6 = "2001:db8:2::2"
 JUMBO_MTU = 9000
 # More than any window, so that the router delays packets and never drops one.
 NETEM_PACKETS = 1_000_000
+# Packets arrive in batches, as with a network card that moderates its interrupts. Otherwise each
+# costs a timer and two wake-ups, and one emulated CPU cannot fill the path.
+SLOTS_PER_RTT = 300
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ def long_path(
             router.run(
                 *(*_netem(link), "delay", f"{round(rtt_ms * 500)}us"),
                 *("rate", f"{rate_mbit}mbit", "loss", f"{loss}%"),
+                *("slot", f"{round(rtt_ms * 1000 / SLOTS_PER_RTT)}us"),
             )
         router.run("sysctl", "net.ipv6.conf.all.forwarding=1" if ipv6 else "net.ipv4.ip_forward=1")
         # Read ethtool from disk now, or the provocation would come late.

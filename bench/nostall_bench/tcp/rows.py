@@ -51,14 +51,21 @@ def _short(name: str, mib: int, trigger: Trigger = "offloads-off") -> Row:
     return Row(name, mib * MIB, trigger=trigger, fast_seconds=6, slow_seconds=8, last_slow=False)
 
 
+def _variation(name: str, mib: int) -> Row:
+    """The provoked case, with one slow phase."""
+    return replace(_short(name, mib), cycles=2)
+
+
 _WORKLOADS: tuple[Workload, ...] = ("reader", "iperf3")
 _HOSTILE: tuple[Workload, ...] = ("gaps", "overlaps")
 
 SUITES: dict[str, tuple[Row, ...]] = {
     "natural": (
-        replace(_short("small-writes-137", 137, "small-writes"), slow_percent=0),
-        _short("mtu-drop-137", 137, "mtu-drop"),
-        _short("lower-rcvbuf-137", 137, "lower-rcvbuf"),
+        replace(
+            _short("small-writes-51", 51, "small-writes"), slow_percent=0, slow_seconds=15, cycles=2
+        ),
+        replace(_short("mtu-drop-137", 137, "mtu-drop"), cycles=2),
+        replace(_short("lower-rcvbuf-137", 137, "lower-rcvbuf"), cycles=2),
     ),
     "matrix": tuple(
         Row(f"{workload}-{rtt:g}ms-{mib}", mib * MIB, workload, rtt_ms=rtt)
@@ -75,20 +82,19 @@ SUITES: dict[str, tuple[Row, ...]] = {
         ),
     ),
     "variations": (
-        replace(_short("loss-137", 137), loss_percent=0.01, repeats=5),
-        replace(_short("reorder-137", 137), reorder_percent=1),
-        replace(_short("bbr-137", 137), congestion="bbr"),
-        replace(_short("bbr-loss-51", 51), congestion="bbr", loss_percent=0.05, repeats=5),
-        replace(_short("ipv6-137", 137), ipv6=True),
-        replace(_short("16-flows-17", 17), flows=16),
+        replace(_variation("loss-137", 137), loss_percent=0.01, repeats=5),
+        replace(_variation("reorder-137", 137), reorder_percent=1),
+        replace(_variation("bbr-137", 137), congestion="bbr"),
+        replace(_variation("bbr-loss-51", 51), congestion="bbr", loss_percent=0.05, repeats=5),
+        replace(_variation("ipv6-137", 137), ipv6=True),
+        replace(_variation("16-flows-17", 17), flows=16),
     ),
     "hostile": tuple(
         Row(f"{workload}-{mib}", mib * MIB, workload) for workload in _HOSTILE for mib in (51, 512)
     ),
     "cost": (
-        Row("cost-steady", 137 * MIB, "iperf3", rtt_ms=20, observed=False),
-        Row("cost-gaps", 51 * MIB, "gaps", observed=False),
-        Row("cost-overlaps", 51 * MIB, "overlaps", observed=False),
+        Row("cost-steady-137", 137 * MIB, "iperf3", rtt_ms=20, observed=False),
+        Row("cost-gaps-51", 51 * MIB, "gaps", observed=False),
     ),
 }
 

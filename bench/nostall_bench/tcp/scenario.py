@@ -62,7 +62,9 @@ def _run_cell(cell: Cell) -> Record:
                 tracer = trace_latency("collapse.bt", cell.limit)
                 record["latency"] = observers.enter_context(tracer)
             if row.observed and not row.scripted:
-                record["bystander"] = observers.enter_context(workloads.bystander(network.receiver))
+                record["bystander"] = observers.enter_context(
+                    workloads.bystander(network.receiver, row.seconds)
+                )
             before = _busy_seconds()
             record |= workloads.drive(network, row)
             record["busy_seconds"] = _busy_seconds() - before

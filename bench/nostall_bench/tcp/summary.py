@@ -20,7 +20,7 @@ CAUSES = {
     "lower-rcvbuf": "As it first slows, the reader halves SO_RCVBUF",
     "offloads-off": "Provoked: as the reader first slows, the sender's offloads are turned off",
     "gaps": "Provoked: a hostile peer sends every fourth byte",
-    "overlaps": "Provoked: a hostile peer sends byte after byte behind a hole",
+    "overlaps": "Provoked: a hostile peer sends tiny overlapping segments behind a hole",
 }
 
 

@@ -3,7 +3,6 @@
 
 import contextlib
 import json
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -31,16 +30,17 @@ def drive(network: Network, row: Row) -> Record:
 
 
 @contextlib.contextmanager
-def bystander(place: Namespace) -> Iterator[Record]:
-    """The record is filled in when the block ends."""
+def bystander(place: Namespace, seconds: int) -> Iterator[Record]:
+    """It stops before the traffic does, so it does not see the sockets being torn down."""
     place.ip("link set lo up")
-    with process.background(*place.command(*_script("bystander")), stdout=subprocess.PIPE) as child:
+    with process.background(
+        *place.command(*_script("bystander"), seconds), stdout=subprocess.PIPE
+    ) as child:
         assert child.stdout
         if not child.stdout.readline():
             raise NostallError("the bystander did not start: see its message above")
         record: Record = {}
         yield record
-        child.send_signal(signal.SIGINT)
         record.update(json.load(child.stdout))
 
 

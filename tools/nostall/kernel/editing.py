@@ -40,6 +40,8 @@ def create_tree(tree: Path, series: str, kernel_source: Path, patch_folder: Path
         source.unpack(kernel_source, series, work, Path(scratch, "log"))
         say("Committing the source")
         _git(work, "init", "--initial-branch=nostall")
+        # Otherwise the developer's first commit packs the whole kernel, which takes minutes.
+        _git(work, "config", "gc.auto", "0")
         _git(work, "add", "--force", "--all")
         author = "{GIT_COMMITTER_NAME} <{GIT_COMMITTER_EMAIL}>".format_map(PLAIN_GIT)
         _git(work, "commit", "--quiet", f"--author={author}", f"--message=Linux {series}")
