@@ -28,6 +28,8 @@ class Row:
     congestion: str = "cubic"
     loss_percent: float = 0
     reorder_percent: float = 0
+    # Whether the receiver's backlog holds all that arrives during a stall. By default it drops.
+    deep_backlog: bool = False
     ipv6: bool = False
     flows: int = 1
     repeats: int = 1
@@ -76,6 +78,7 @@ SUITES: dict[str, tuple[Row, ...]] = {
     "provoked": (
         _short("plain-512", 512, "none"),
         *(_short(f"provoked-{mib}", mib) for mib in (5, 51, 137, 512)),
+        replace(_short("provoked-deep-backlog-512", 512), deep_backlog=True),
         *(
             Row(f"provoked-published-{mib}", mib * MIB, trigger="offloads-off")
             for mib in (137, 512)

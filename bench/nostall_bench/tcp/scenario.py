@@ -14,7 +14,7 @@ from nostall.trace.latency import trace_latency
 from nostall_bench import environment
 from nostall_bench.result import Record
 from nostall_bench.tcp import workloads
-from nostall_bench.tcp.network import Namespace, long_path
+from nostall_bench.tcp.network import NETEM_PACKETS, Namespace, long_path
 from nostall_bench.tcp.settings import Cell
 
 HYSTART = Path("/sys/module/tcp_cubic/parameters/hystart")
@@ -48,6 +48,9 @@ def _run_cell(cell: Cell) -> Record:
         undo.enter_context(live.temporarily(live.path_of("net.ipv4.tcp_mem"), tcp_mem))
         # HyStart leaves slow start early, and at 300 ms cubic then needs minutes to fill the path.
         undo.enter_context(live.temporarily(HYSTART, "0"))
+        if row.deep_backlog:
+            backlog = live.path_of("net.core.netdev_max_backlog")
+            undo.enter_context(live.temporarily(backlog, str(NETEM_PACKETS)))
         if cell.column == "skip":
             undo.enter_context(live.temporarily(SKIP_ABOVE, str(cell.limit)))
         network = undo.enter_context(

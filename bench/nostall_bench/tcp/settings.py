@@ -9,7 +9,7 @@ from nostall_bench.tcp.rows import Row
 
 COLUMNS = ("off", "skip", "ours")
 DEFAULT_LIMIT = 6 << 20
-FOOTPRINT = "adds network namespaces, raises net.ipv4.tcp_mem, turns HyStart off and loads the CPUs"
+FOOTPRINT = "adds network namespaces, raises TCP's memory limits, turns HyStart off and loads CPUs"
 
 
 @dataclass(frozen=True)
