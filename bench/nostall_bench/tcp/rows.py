@@ -77,7 +77,7 @@ SUITES: dict[str, tuple[Row, ...]] = {
     ),
     "provoked": (
         _short("plain-512", 512, "none"),
-        *(_short(f"provoked-{mib}", mib) for mib in (5, 51, 137, 512)),
+        *(_short(f"provoked-{mib}", mib) for mib in (5, 6, 51, 137, 512)),
         replace(_short("provoked-deep-backlog-512", 512), deep_backlog=True),
         *(
             Row(f"provoked-published-{mib}", mib * MIB, trigger="offloads-off")

@@ -10,14 +10,14 @@ from nostall_bench.journal import Journal
 from nostall_bench.tcp.rows import ROWS
 from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell, TcpSettings
 
-# The provoked overflow, with small buffers and the unprovoked control beside it.
+# The provoked overflow, with the default 6 MiB of buffer and the unprovoked control beside it.
 TCP = TcpSettings(
     [
         Cell(ROWS[name], column, DEFAULT_LIMIT)
         for name, column in (
             ("provoked-512", "off"),
             ("provoked-512", "ours"),
-            ("provoked-5", "off"),
+            ("provoked-6", "off"),
             ("plain-512", "ours"),
             ("iperf3-300ms-512", "ours"),
         )
