@@ -10,6 +10,7 @@ from pathlib import Path
 from nostall.crypt import mapper
 from nostall.crypt.table import CryptTable
 from nostall.process import run
+from nostall_bench.crypt.volumes import ram_disks
 
 DISK_MIB = 8
 # null_blk's irqmode, by the context in which the disk completes a request
@@ -29,6 +30,17 @@ def null_disk(completion, **settings):
         yield Path("/dev/scratch")
     finally:
         folder.rmdir()
+
+
+@contextlib.contextmanager
+def fpu_busy_disk():
+    """A disk whose completions always interrupt an FPU section of the submitting task."""
+    with ram_disks(1, DISK_MIB) as (disk,):
+        run("dmsetup", "create", "busy", stdin=f"0 {DISK_MIB * 2048} fpu_busy {disk}\n")
+        try:
+            yield mapper.device_node("busy")
+        finally:
+            run("dmsetup", "remove", "busy")
 
 
 def table_for(disk, cipher="aes-xts-plain64", key_bytes=64, **fields):

@@ -111,14 +111,14 @@ def test_each_request_takes_the_nearest_legal_path(completion, cipher, key_bytes
 
 @pytest.mark.parametrize(("options", "wakes"), [((), True), (INLINE, False)])
 def test_it_wakes_none_of_dm_crypts_threads(options, wakes):
-    """The counters are the patch's own word. This asks the scheduler and the workqueues."""
+    """The counters are the patch's own word. This asks the workqueues and the block layer."""
     tracing = Path("/sys/kernel/tracing")
     with (
         disks.null_disk("task") as disk,
         disks.volume("ours", disks.table_for(disk, options=options)) as node,
     ):
         (tracing / "trace").write_text("")
-        (tracing / "set_event").write_text("workqueue:workqueue_queue_work sched:sched_waking\n")
+        (tracing / "set_event").write_text("workqueue:workqueue_queue_work block:block_bio_queue\n")
         try:
             disks.write(node, 0, bytes(4096))
             disks.read(node, 0, 4096)
@@ -126,7 +126,7 @@ def test_it_wakes_none_of_dm_crypts_threads(options, wakes):
             (tracing / "set_event").write_text("")
         trace = (tracing / "trace").read_text()
     assert bool(re.search(r"workqueue=kcryptd", trace)) == wakes
-    assert bool(re.search(r"comm=dmcrypt_write", trace)) == wakes
+    assert bool(re.search(r"\[dmcrypt_write", trace)) == wakes
 
 
 @pytest.mark.parametrize("cipher", [XTSPROXY_CIPHER, ASYNC_CIPHER])
@@ -140,29 +140,22 @@ def test_writes_to_a_zoned_disk_stay_in_order(cipher):
         assert digest(disks.read(node, 0, len(data))) == digest(data)
 
 
-@pytest.mark.parametrize("cipher", [XTSPROXY_CIPHER, "aes-xts-plain64"])
-def test_reads_that_interrupt_an_inline_write_are_still_right(cipher):
-    """A softirq that interrupts the cipher has no FPU: xtsproxy goes generic, the rest queue."""
-    with disks.null_disk("hardirq", completion_nsec=200_000) as disk:
-        stock = disks.table_for(disk)
-        with disks.volume("ours", replace(stock, cipher=cipher, options=INLINE)) as node:
-
-            def without_fpu():
-                if cipher == XTSPROXY_CIPHER:
-                    return mapper.xtsproxy_counts()["generic"]
-                return mapper.path_counts("ours")["workqueue"]
-
-            before = without_fpu()
-            for _ in range(10):
-                run(
-                    *("taskset", "1", "fio", "--name=mixed", f"--filename={node}", "--size=2M"),
-                    *("--rw=randwrite", "--bs=16k", "--direct=1", "--ioengine=libaio"),
-                    *("--iodepth=8", "--verify=crc32c", "--verify_backlog=4", "--loops=4"),
-                    "--verify_state_save=0",
-                )
-                if without_fpu() > before:
-                    break
-            assert without_fpu() > before
+@pytest.mark.parametrize(
+    ("cipher", "path", "generic"),
+    [(XTSPROXY_CIPHER, "softirq", 32), ("aes-xts-plain64", "workqueue", 0)],
+)
+def test_reads_that_interrupt_an_fpu_section_are_still_right(cipher, path, generic):
+    """Such a softirq has no FPU: xtsproxy goes generic, and the rest queue."""
+    data = random.Random(0).randbytes(32 * 512)
+    with (
+        disks.fpu_busy_disk() as disk,
+        disks.volume("ours", disks.table_for(disk, cipher, options=INLINE)) as node,
+    ):
+        disks.write(node, 0, data)
+        before = mapper.xtsproxy_counts()["generic"]
+        assert digest(disks.read(node, 0, len(data))) == digest(data)
+        assert mapper.path_counts("ours")[path] == 1
+        assert mapper.xtsproxy_counts()["generic"] - before == generic
 
 
 def test_authenticated_encryption_works_and_still_detects_damage():

@@ -6,13 +6,12 @@ import subprocess
 
 import pytest
 
-from nostall.files import data_dir
-from nostall.kernel.build import current_kernel, workspace_for
+from nostall.kernel.build import MODULES, current_kernel, workspace_for
 from nostall.kernel.series import patches_in, series_dir
 from nostall.kernel.tree import apply_patches
 
 PATCHES = patches_in(series_dir("6.12"))
-MODULE = sorted(data_dir().glob("modules/xtsproxy/*.[ch]"))
+MODULE = sorted(file for module in MODULES for file in module.glob("*.[ch]"))
 
 
 @pytest.fixture(scope="module")

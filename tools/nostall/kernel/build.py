@@ -23,6 +23,8 @@ from nostall.progress import say
 BUILD_TOOLS = ("bc", "bison", "ccache", "depmod", "flex", "make", "pahole", "patch", "perl", "xz")
 # A guest reads its modules from the build it booted, so a rebuild must not remove that at once.
 BUILDS_KEPT = 4
+# Built outside the kernel's tree, each as FOLDER.ko. fpu_busy is for the tests alone.
+MODULES = (data_dir() / "modules/xtsproxy", Path(__file__).with_name("fpu_busy"))
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,9 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
         )
     workspace = workspace_for(series, flavour.name)
     _check_host(workspace.root)
-    module = data_dir() / "modules/xtsproxy"
-    module_files = [module / "Kbuild", *sorted(module.glob("*.[ch]"))]
+    module_files = [
+        file for module in MODULES for file in (module / "Kbuild", *sorted(module.glob("*.[ch]")))
+    ]
     options = flavour.options()
 
     with _locked(workspace.root):

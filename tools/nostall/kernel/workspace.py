@@ -46,6 +46,10 @@ class Workspace:
         return self.root / "obj"
 
     @property
+    def own_modules(self) -> Path:
+        return self.objects / "nostall"
+
+    @property
     def log(self) -> Path:
         return self.root / "build.log"
 
@@ -86,10 +90,11 @@ class Workspace:
             drop_unfinished_targets(self.objects)
         running.touch()
         self._make(f"Compiling the kernel (log: {self.log})", "bzImage", "modules")
-        module = self.objects / "xtsproxy"
         for file in module_files:
-            write_if_changed(module / file.name, file.read_bytes())
-        self._make("Compiling xtsproxy", f"M={module}", "modules")
+            write_if_changed(self.own_modules / file.parent.name / file.name, file.read_bytes())
+        folders = " ".join(sorted({f"{file.parent.name}/" for file in module_files}))
+        write_if_changed(self.own_modules / "Kbuild", f"obj-m := {folders}\n".encode())
+        self._make("Compiling our modules", f"M={self.own_modules}", "modules")
         running.unlink()
 
     def install(self, destination: Path) -> None:
@@ -100,10 +105,10 @@ class Workspace:
         shutil.copy(self.objects / "arch/x86/boot/bzImage", destination)
         for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
             shutil.copy(self.objects / name, modules)
-        built = (self.objects / "modules.order").read_text().split()
-        for name in (*built, "xtsproxy/xtsproxy.o"):
-            module = (self.objects / name).with_suffix(".ko")
-            process.run("objcopy", "--strip-debug", module, modules / module.name)
+        for folder in (self.objects, self.own_modules):
+            for name in (folder / "modules.order").read_text().split():
+                module = (self.objects / name).with_suffix(".ko")
+                process.run("objcopy", "--strip-debug", module, modules / module.name)
         process.run("depmod", f"--basedir={destination}", release)
 
     def _make(self, title: str, *arguments: str) -> None:
