@@ -2,8 +2,8 @@
 /*
  * For the lab's tests only: two ways to find the FPU taken, every time.
  *
- * The dm target "fpu_busy <RAM disk>" completes each bio in a hard interrupt
- * that arrives inside kernel_fpu_begin(), in the task that submitted the bio.
+ * The dm target "fpu_busy <RAM disk> <n>" completes reads, n at a time, in a
+ * hard interrupt that arrives inside kernel_fpu_begin() in the last reader.
  * The cipher "xts-aes-fpu-busy" calls xtsproxy inside kernel_fpu_begin().
  *
  * Both warn if the code that they provoke changes a vector register.
@@ -39,28 +39,46 @@ static void release_fpu(const struct vectors *held)
 	WARN(memcmp(held, &found, sizeof(found)), "vector registers changed in an FPU section\n");
 }
 
+struct busy_disk {
+	struct dm_dev *dev;
+	unsigned int batch;
+	spinlock_t lock;	/* for waiting */
+	struct bio_list waiting;
+};
+
 struct interrupt {
 	struct irq_work work;
-	struct bio *bio;
+	struct bio_list bios;
 };
 
 static void complete_in_interrupt(struct irq_work *work)
 {
-	bio_endio(container_of(work, struct interrupt, work)->bio);
+	struct interrupt *irq = container_of(work, struct interrupt, work);
+	struct bio *bio;
+
+	while ((bio = bio_list_pop(&irq->bios)))
+		bio_endio(bio);
 }
 
 static int target_end_io(struct dm_target *ti, struct bio *bio, blk_status_t *error)
 {
-	struct interrupt irq = { IRQ_WORK_INIT_HARD(complete_in_interrupt), bio };
+	struct interrupt irq = { .work = IRQ_WORK_INIT_HARD(complete_in_interrupt) };
+	struct busy_disk *disk = ti->private;
 	struct vectors held;
 
-	/* complete_in_interrupt() brings the bio here a second time. */
-	if (in_hardirq())
+	/* complete_in_interrupt() brings each read here a second time. */
+	if (in_hardirq() || bio_op(bio) != REQ_OP_READ)
 		return DM_ENDIO_DONE;
+
+	spin_lock(&disk->lock);
+	bio_list_add(&disk->waiting, bio);
+	if (bio_list_size(&disk->waiting) == disk->batch)
+		bio_list_merge_init(&irq.bios, &disk->waiting);
+	spin_unlock(&disk->lock);
 
 	take_fpu(&held);
 	irq_work_queue(&irq.work);
-	/* The softirqs that the interrupt raises run before it returns here. */
+	/* The softirqs that the interrupt raises start before it returns here. */
 	while (irq_work_is_busy(&irq.work))
 		cpu_relax();
 	release_fpu(&held);
@@ -69,28 +87,37 @@ static int target_end_io(struct dm_target *ti, struct bio *bio, blk_status_t *er
 
 static int target_map(struct dm_target *ti, struct bio *bio)
 {
-	struct dm_dev *dev = ti->private;
+	struct busy_disk *disk = ti->private;
 
-	bio_set_dev(bio, dev->bdev);
+	bio_set_dev(bio, disk->dev->bdev);
 	return DM_MAPIO_REMAPPED;
 }
 
 static int target_ctr(struct dm_target *ti, unsigned int argc, char **argv)
 {
-	struct dm_dev *dev = NULL;
-	int err = -EINVAL;
+	struct busy_disk *disk = kzalloc(sizeof(*disk), GFP_KERNEL);
 
-	if (argc == 1)
-		err = dm_get_device(ti, argv[0], dm_table_get_mode(ti->table), &dev);
-	if (err)
-		ti->error = "Give one RAM disk";
-	ti->private = dev;
-	return err;
+	if (!disk)
+		return -ENOMEM;
+
+	if (argc != 2 || kstrtouint(argv[1], 10, &disk->batch) || !disk->batch ||
+	    dm_get_device(ti, argv[0], dm_table_get_mode(ti->table), &disk->dev)) {
+		ti->error = "Give a RAM disk and a count of reads";
+		kfree(disk);
+		return -EINVAL;
+	}
+
+	spin_lock_init(&disk->lock);
+	ti->private = disk;
+	return 0;
 }
 
 static void target_dtr(struct dm_target *ti)
 {
-	dm_put_device(ti, ti->private);
+	struct busy_disk *disk = ti->private;
+
+	dm_put_device(ti, disk->dev);
+	kfree(disk);
 }
 
 static struct target_type target = {
