@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Scratch disks, volumes on them, and direct I/O."""
+"""Scratch disks, volumes on them, direct I/O, and the block layer's trace."""
 
 import contextlib
+import hashlib
 import mmap
 import os
 import secrets
@@ -10,56 +11,83 @@ from pathlib import Path
 from nostall.crypt import mapper
 from nostall.crypt.table import CryptTable
 from nostall.process import run
-from nostall_bench.crypt.volumes import ram_disks
+from nostall_bench.crypt import disks as scratch
 
 DISK_MIB = 8
-# null_blk's irqmode, by the context in which the disk completes a request
-COMPLETION = {"task": 0, "softirq": 1, "hardirq": 2}
+KIB = 1024
+PASSPHRASE = "for the tests"
+TRACING = Path("/sys/kernel/tracing")
 
 
-@contextlib.contextmanager
-def null_disk(completion, **settings):
+def null_disk(completion, mib=DISK_MIB, **settings):
+    # Loaded here, it stays loaded between tests.
     if not Path("/sys/module/null_blk").exists():
         run("modprobe", "null_blk", "nr_devices=0")
-    folder = Path("/sys/kernel/config/nullb/scratch")
-    folder.mkdir()
-    try:
-        settings = {"size": DISK_MIB, "memory_backed": 1, "completion_nsec": 1000} | settings
-        for name, value in (settings | {"irqmode": COMPLETION[completion], "power": 1}).items():
-            (folder / name).write_text(str(value))
-        yield Path("/dev/scratch")
-    finally:
-        folder.rmdir()
+    return scratch.null_disk(mib, completion, **settings)
 
 
 @contextlib.contextmanager
-def fpu_busy_disk():
-    """A disk whose completions always interrupt an FPU section of the submitting task."""
-    with ram_disks(1, DISK_MIB) as (disk,):
-        run("dmsetup", "create", "busy", stdin=f"0 {DISK_MIB * 2048} fpu_busy {disk}\n")
-        try:
-            yield mapper.device_node("busy")
-        finally:
-            run("dmsetup", "remove", "busy")
+def fpu_busy_disk(batch=1):
+    """Its reads end `batch` at a time, in an interrupt inside the last reader's FPU section."""
+    with (
+        scratch.ram_disk(DISK_MIB) as disk,
+        mapper.created("busy", f"0 {DISK_MIB * 2048} fpu_busy {disk} {batch}\n") as node,
+    ):
+        yield node
 
 
 def table_for(disk, cipher="aes-xts-plain64", key_bytes=64, **fields):
     return CryptTable(DISK_MIB * 1024, cipher, secrets.token_hex(key_bytes), str(disk), **fields)
 
 
-@contextlib.contextmanager
 def volume(name, table):
-    run("dmsetup", "create", name, stdin=table.line())
-    try:
-        yield mapper.device_node(name)
-    finally:
-        run("dmsetup", "remove", name)
-        Path("/dev/mapper", name).unlink(missing_ok=True)
+    return mapper.created(name, table.line())
 
 
 @contextlib.contextmanager
-def _direct(device, size):
-    descriptor = os.open(device, os.O_RDWR | os.O_DIRECT)
+def inline_volume(table):
+    """The volume "ours", switched on by message."""
+    with volume("ours", table) as node:
+        mapper.set_inline("ours", True)
+        yield node
+
+
+def cryptsetup(*arguments):
+    return run("cryptsetup", "--batch-mode", *arguments, stdin=PASSPHRASE)
+
+
+def luks_format(disk, version=2, *flags):
+    # A slow hash and a large header add nothing here.
+    quick = ["--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000"]
+    quick += ["--luks2-keyslots-size=1M"] if version == 2 else []
+    cryptsetup("luksFormat", f"--type=luks{version}", *quick, *flags, disk)
+
+
+@contextlib.contextmanager
+def luks_open(disk, *flags, name="ours"):
+    cryptsetup("open", *flags, disk, name)
+    try:
+        yield Path("/dev/mapper", name)
+    finally:
+        cryptsetup("close", name)
+
+
+def is_on(name="ours"):
+    return mapper.inline_status(name).on
+
+
+def paths_taken(name="ours"):
+    return {path: count for path, count in mapper.path_counts(name).items() if count}
+
+
+def digest(data):
+    """Compare these: pytest takes minutes to explain how two long strings differ."""
+    return hashlib.sha256(data).hexdigest()
+
+
+@contextlib.contextmanager
+def direct(device, size, flags=0):
+    descriptor = os.open(device, os.O_RDWR | os.O_DIRECT | flags)
     try:
         with mmap.mmap(-1, size) as aligned:
             yield descriptor, aligned
@@ -67,8 +95,8 @@ def _direct(device, size):
         os.close(descriptor)
 
 
-def write(device, offset, data):
-    with _direct(device, len(data)) as (descriptor, buffer):
+def write(device, offset, data, flags=0):
+    with direct(device, len(data), flags) as (descriptor, buffer):
         buffer[:] = data
         assert os.pwrite(descriptor, buffer, offset) == len(data)
         untouched = buffer[:] == data
@@ -76,6 +104,25 @@ def write(device, offset, data):
 
 
 def read(device, offset, size):
-    with _direct(device, size) as (descriptor, buffer):
+    with direct(device, size) as (descriptor, buffer):
         assert os.preadv(descriptor, [buffer], offset) == size
         return buffer[:]
+
+
+def device_number(device):
+    """As trace events print it."""
+    number = Path(device).stat().st_rdev
+    return f"{os.major(number)},{os.minor(number)}"
+
+
+@contextlib.contextmanager
+def traced(*events):
+    """Yields a list, which has the lines of the trace once the block ends."""
+    lines = []
+    (TRACING / "trace").write_text("")
+    (TRACING / "set_event").write_text(" ".join(events) + "\n")
+    try:
+        yield lines
+    finally:
+        (TRACING / "set_event").write_text("")
+    lines += (TRACING / "trace").read_text().splitlines()

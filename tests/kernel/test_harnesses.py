@@ -1,16 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Short runs of both harnesses: they reach the measured path and leave nothing behind."""
+"""A short run of the TCP harness: it reaches the measured path and leaves nothing behind."""
 
 from pathlib import Path
 
-import pytest
-
-from nostall.errors import NostallError
 from nostall.process import run
 from nostall_bench import harnesses, report, result
-from nostall_bench.crypt import summary as crypt_summary
-from nostall_bench.crypt.settings import CryptSettings
-from nostall_bench.crypt.volumes import ram_disks
 from nostall_bench.tcp.settings import TcpSettings
 
 
@@ -52,24 +46,3 @@ def test_tcp(tmp_path, capsys):
         calls = sum(bucket["count"] for bucket in measured["latency"]["histogram"])
         assert 0 < calls <= measured["counters"]["TcpInSegs"]
     assert "iperf3-off: the limit plays no part" in " ".join(capsys.readouterr().out.split())
-
-
-def test_crypt(tmp_path):
-    settings = CryptSettings(variants=("force-inline",), seconds=1, rounds=1, disk_mib=8)
-    measured = measure_and_report(settings, tmp_path)
-    plain, traced = measured["runs"]
-    requests = [
-        sum(each["fio"]["jobs"][0][way]["total_ios"] for way in ("read", "write"))
-        for each in (plain, traced)
-    ]
-    counters = crypt_summary.figures(measured)["force-inline"].counters
-    assert counters == {"inline": requests[0], "aesni": 8 * requests[0]}
-    assert sum(bucket["count"] for bucket in traced["latency"]["histogram"]) == requests[1]
-
-
-def test_crypt_leaves_other_peoples_ram_disks_alone():
-    with ram_disks(1, 1) as (disk,):
-        disk.write_bytes(b"precious")
-        with pytest.raises(NostallError, match="RAM disks already"):
-            harnesses.measure(CryptSettings())
-        assert disk.read_bytes().startswith(b"precious")

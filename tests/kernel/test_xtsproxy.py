@@ -2,36 +2,29 @@
 """The xtsproxy module. tests/lab also runs this file on a CPU without AES-NI."""
 
 import random
+import re
 import socket
-from pathlib import Path
 
+import cryptography_vectors
 import pytest
 
-from nostall.crypt import mapper
+from nostall.crypt import drivers, mapper
 from nostall.process import CommandError, run
 
 PROXY = "xts-aes-xtsproxy"
-HAS_AESNI = "aes" in Path("/proc/cpuinfo").read_text().split()
-
-
-def drivers():
-    entries = Path("/proc/crypto").read_text().strip().split("\n\n")
-    return [
-        {key.strip(): value.strip() for key, value in (row.split(":", 1) for row in e.splitlines())}
-        for e in entries
-    ]
+HAS_AESNI = drivers.cpu_has_aes()
 
 
 def parameter(name):
     return (mapper.XTSPROXY_PARAMETERS / name).read_text().strip()
 
 
-def transform(driver, key, data, operation=socket.ALG_OP_ENCRYPT):
+def transform(driver, key, data, operation=socket.ALG_OP_ENCRYPT, iv=b"0123456789abcdef"):
     with socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET) as algorithm:
         algorithm.bind(("skcipher", driver))
         algorithm.setsockopt(socket.SOL_ALG, socket.ALG_SET_KEY, key)
         with algorithm.accept()[0] as request:
-            request.sendmsg_afalg([data], op=operation, iv=bytes(range(16)))
+            request.sendmsg_afalg([data], op=operation, iv=iv)
             return request.recv(len(data))
 
 
@@ -55,7 +48,7 @@ def test_it_loads_on_demand_and_brings_aesni_with_it(unloaded):
 
 
 def test_it_passes_the_kernels_self_tests(unloaded, loaded):
-    (entry,) = (entry for entry in drivers() if entry["driver"] == PROXY)
+    (entry,) = (entry for entry in drivers.registered() if entry["driver"] == PROXY)
     wanted = {"name": "xts(aes)", "priority": "0", "async": "no", "selftest": "passed"}
     assert {key: entry[key] for key in wanted} == wanted
     # A kernel with its self-tests off says "passed" too, but sends no request.
@@ -63,7 +56,7 @@ def test_it_passes_the_kernels_self_tests(unloaded, loaded):
 
 
 def test_it_chooses_the_best_synchronous_driver(loaded):
-    internal = [e for e in drivers() if e["name"] == "__xts(aes)" and e["async"] == "no"]
+    internal = [e for e in drivers.registered() if e["name"] == "__xts(aes)" and e["async"] == "no"]
     best = max(internal, key=lambda entry: int(entry["priority"]), default={"driver": ""})
     assert parameter("aesni_driver") == best["driver"]
     assert parameter("generic_driver").startswith("xts(ecb(aes-")
@@ -82,12 +75,40 @@ def test_it_agrees_with_generic_xts_and_counts_its_route(loaded, key_bytes, size
     assert mapper.xtsproxy_counts() == counts
 
 
+def nist_vectors(step):
+    """Every `step`th of NIST's CAVP vectors for XTS-AES whose length is whole bytes."""
+    for tweak in ("128hexstr", "dataunitseqno"):
+        for bits in (128, 256):
+            name = f"ciphers/AES/XTS/tweak-{tweak}/XTSGenAES{bits}.rsp"
+            with cryptography_vectors.open_vector_file(name, "r") as file:
+                records = file.read().split("COUNT")[1::step]
+            for fields in (dict(re.findall(r"(\w+) = (\w+)", record)) for record in records):
+                if int(fields["DataUnitLen"]) % 8 == 0:
+                    number = int(fields.get("DataUnitSeqNumber", 0))
+                    iv = bytes.fromhex(fields.get("i", "")) or number.to_bytes(16, "little")
+                    yield iv, *(bytes.fromhex(fields[name]) for name in ("Key", "PT", "CT"))
+
+
+@pytest.mark.parametrize(
+    ("step", "count"), [(25, 112), pytest.param(1, 2800, marks=pytest.mark.long)]
+)
+@pytest.mark.parametrize("fpu_busy", [False, True])
+def test_nists_vectors_pass_on_each_route(loaded, fpu_busy, step, count):
+    driver = "xts-aes-fpu-busy" if fpu_busy else PROXY
+    counts = mapper.xtsproxy_counts()
+    for iv, key, plain, encrypted in nist_vectors(step):
+        assert transform(driver, key, plain, iv=iv) == encrypted
+        assert transform(driver, key, encrypted, socket.ALG_OP_DECRYPT, iv) == plain
+    counts["aesni" if HAS_AESNI and not fpu_busy else "generic"] += 2 * count
+    assert mapper.xtsproxy_counts() == counts
+
+
 def test_nobody_gets_it_without_naming_it(unloaded, loaded):
     counts = mapper.xtsproxy_counts()
     transform("xts(aes)", bytes(range(64)), bytes(512))
     assert mapper.xtsproxy_counts() == counts
     # Nor does a user who insists on a synchronous cipher: a better one is always registered.
-    rivals = [e for e in drivers() if e["name"] == "xts(aes)" and e["async"] == "no"]
+    rivals = [e for e in drivers.registered() if e["name"] == "xts(aes)" and e["async"] == "no"]
     assert max(int(entry["priority"]) for entry in rivals) > 0
 
 

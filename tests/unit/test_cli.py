@@ -21,6 +21,10 @@ import pytest
         ("bench tcp --clock instructions", "add --vm"),
         ("bench crypt --vm --out /proc/nowhere/x.json", "change --out"),
         ("bench crypt", "add --vm"),
+        ("bench crypt --vm --device /dev/null", "drop --disk and --vm"),
+        ("bench crypt --vm --overwrite", "name it with --device"),
+        ("bench crypt --vm --block-kib 6", "not whole 4096-byte sectors"),
+        ("crypt inline data maybe", "not one of"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(arguments, complaint, tmp_path, cache):

@@ -11,22 +11,22 @@ LINE = f"0 2048 crypt aes-xts-plain64 {KEY} 7 1:0 4096"
 
 
 @pytest.mark.parametrize(
-    ("before", "after"),
+    ("cipher", "algorithm"),
     [
-        ("", "1 force_inline"),
-        ("2 allow_discards sector_size:4096", "3 allow_discards sector_size:4096 force_inline"),
-        ("1 force_inline", "1 force_inline"),
+        ("aes-xts-plain64", "xts(aes)"),
+        ("aes", "cbc(aes)"),
+        ("aes-plain", "cbc(aes)"),
+        ("aes:64-cbc-lmk", "cbc(aes)"),
+        ("aes-cbc-essiv:sha3-256", "essiv(cbc(aes),sha3-256)"),
+        ("xchacha12,aes-adiantum-plain64", "adiantum(xchacha12,aes)"),
+        ("capi:xts-aes-xtsproxy-plain64", "xts-aes-xtsproxy"),
+        ("capi:ecb(aes)", "ecb(aes)"),
+        ("capi:cbc(aes)-essiv:sha3-256", "essiv(cbc(aes),sha3-256)"),
+        ("capi:authenc(hmac(sha256),xts(aes))-random", "authenc(hmac(sha256),xts(aes))"),
     ],
 )
-def test_force_inline_joins_the_one_list_of_options(before, after):
-    line = CryptTable.parse(f"{LINE} {before}\n").inline_with_xtsproxy().line()
-    assert line == f"0 2048 crypt capi:xts-aes-xtsproxy-plain64 {KEY} 7 1:0 4096 {after}\n"
-
-
-@pytest.mark.parametrize("cipher", ["aes-cbc-essiv:sha256", "aes-xts-plain", "serpent-xts-plain64"])
-def test_xtsproxy_never_replaces_a_different_cipher(cipher):
-    with pytest.raises(NostallError, match="cannot stand in"):
-        CryptTable.parse(LINE.replace("aes-xts-plain64", cipher)).inline_with_xtsproxy()
+def test_a_cipher_has_its_name_in_the_crypto_api(cipher, algorithm):
+    assert CryptTable.parse(LINE.replace("aes-xts-plain64", cipher)).algorithm == algorithm
 
 
 @pytest.mark.parametrize("text", ["", "0 8 linear 1:0 0", f"{LINE}\n{LINE}\n"])

@@ -8,7 +8,6 @@ import pytest
 
 from nostall.errors import NostallError
 from nostall_bench import report, result, tables
-from nostall_bench.crypt import summary as crypt_summary
 from nostall_bench.tcp import summary as tcp_summary
 
 SAVED = Path(__file__).with_name("results")
@@ -30,24 +29,12 @@ def tcp():
     return result.load(SAVED / "tcp-format-1.json")
 
 
-@pytest.fixture
-def crypt():
-    return result.load(SAVED / "crypt-format-1.json")
-
-
 def test_a_saved_tcp_result_names_its_clock_and_its_provocation(tcp, shown):
     text = shown(tcp)
     assert "provoked-on 512 MiB 6 MiB 482 us 143982 421 0 844" in text
     assert "provoked-off 512 MiB off 341 ms 655197 0 5719 849" in text
     assert "Before and after, provoked, on the instruction clock" in text
     assert "Nothing collapsed in plain-on, iperf3-on" in text
-
-
-def test_a_saved_crypt_result_shows_upstreams_flags_beside_ours(crypt, shown):
-    text = shown(crypt)
-    assert "force-inline 233.4 233.4 to 233.4 1.55x 15.3 us 16.5 us" in text
-    assert "no-workqueue 196.3 196.3 to 196.3 1.30x 18.6 us 19.8 us" in text
-    assert "did not measure" not in text
 
 
 def test_goodput_leaves_out_the_first_cycle_and_each_first_second():
@@ -71,17 +58,6 @@ def test_no_gain_is_claimed_when_nothing_collapsed(tcp, shown):
     text = shown(tcp)
     assert "Nothing collapsed in provoked-off, provoked-on" in text
     assert "Before and after" not in text
-
-
-def test_a_run_that_missed_aesni_says_so(crypt, shown):
-    for run in crypt["runs"]:
-        run["counters"]["aesni"] = 0
-    assert "did not measure inline AES-NI" in shown(crypt)
-
-
-def test_traced_runs_do_not_count_towards_throughput(crypt):
-    rows = crypt_summary.figures(crypt)
-    assert {len(row.megabytes_per_second) for row in rows.values()} == {crypt["settings"]["rounds"]}
 
 
 def test_text_in_a_file_stays_text(tcp, shown):

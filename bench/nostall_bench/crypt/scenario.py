@@ -1,114 +1,150 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Running fio on each variant and collecting its raw figures."""
+"""Running every variant in every cell, and collecting the raw figures."""
 
 import contextlib
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from nostall import process
 from nostall.crypt import mapper
+from nostall.crypt.table import CryptTable
+from nostall.errors import NostallError
 from nostall.progress import say
 from nostall.trace.latency import trace_latency
-from nostall_bench.crypt.settings import CryptSettings
-from nostall_bench.crypt.volumes import luks_volume, ram_disks
+from nostall_bench.crypt import cpu, disks, fio, volumes
+from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
+from nostall_bench.crypt.volumes import Target
 from nostall_bench.result import Record
 
-NO_WORKQUEUE = ("--perf-no_read_workqueue", "--perf-no_write_workqueue")
-
-
-@dataclass(frozen=True)
-class Target:
-    variant: str
-    device: Path
-    volume: str | None
+Watcher = Callable[[Target], contextlib.AbstractContextManager[Record]]
+# fio's memory and its own polling grow with the number of jobs that it is given.
+JOBS_IN_ONE_FIO = 128
 
 
 def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
-    """Return the runs in their order, and the reason for each variant that could not run."""
-    process.require("bpftrace", "cryptsetup", "dmsetup", "fio", "modprobe")
-    targets, skipped = [], {}
+    """Return the records in their order, and the reason for all that could not run."""
+    process.require("dmsetup", "fio", *(["bpftrace"] if settings.trace or settings.profile else []))
+    cells, skipped = settings.cells(len(os.sched_getaffinity(0))), {}
+    writable = not settings.device or settings.overwrite
+    if settings.device:
+        disks.check_unused(Path(settings.device), settings.disk_mib)
+    if not writable:
+        cells = [cell for cell in cells if cell.pattern in READ_ONLY_PATTERNS]
+        for pattern in sorted(set(settings.patterns) - set(READ_ONLY_PATTERNS)):
+            skipped[pattern] = f"it would write to {settings.device}, which needs --overwrite"
+        if not cells:
+            raise NostallError(f"each pattern would write to {settings.device}: add --overwrite")
+
+    records: list[Record] = []
+    for name, on_disk in itertools.groupby(cells, lambda cell: cell.disk):
+        with _disk(name, settings) as disk:
+            if writable:
+                fio.fill(disk, settings.disk_mib)
+            for sector_bytes, group in itertools.groupby(on_disk, lambda cell: cell.sector_bytes):
+                table = volumes.default_table(disk, settings.disk_mib, sector_bytes)
+                with _targets(settings, table, writable, skipped) as targets:
+                    plan = _plan(settings, targets, list(group), first=not records)
+                    records += _measure(settings, plan, writable)
+    try:
+        if "plain" in settings.variants:
+            records.append({"kind": "cipher", **cpu.cipher_speed()})
+    except NostallError as error:
+        skipped["ceiling"] = " ".join(str(error).split())
+    return records, skipped
+
+
+def _disk(name: str, settings: CryptSettings) -> contextlib.AbstractContextManager[Path]:
+    if name == "device":
+        return contextlib.nullcontext(Path(str(settings.device)).resolve())
+    if name == "ram":
+        return disks.ram_disk(settings.disk_mib)
+    return disks.null_disk(settings.disk_mib, name)
+
+
+@contextlib.contextmanager
+def _targets(
+    settings: CryptSettings, table: CryptTable, writable: bool, skipped: dict[str, str]
+) -> Iterator[list[Target]]:
     with contextlib.ExitStack() as undo:
-        say("crypt: making volumes")
-        disks = undo.enter_context(ram_disks(len(settings.variants), settings.disk_mib))
-        for variant, disk in zip(settings.variants, disks, strict=True):
-            target = _open(variant, disk, settings, undo)
-            if refusal := _switch_inline(target):
-                skipped[variant] = refusal
-            else:
-                targets.append(target)
-        # A RAM disk allocates a page when it is first written, and reads holes for free.
-        _fio(targets, "--rw=write", "--bs=1M")
-
-        runs = []
-        for number in range(settings.rounds):
-            say(f"crypt: round {number + 1} of {settings.rounds}")
-            runs += _measure(targets, settings)
-        # Probes slow each request, so the histograms come from runs of their own.
-        for target in targets:
-            if target.volume:
-                say(f"crypt: tracing {target.variant}")
-                with trace_latency("crypt.bt") as latency:
-                    runs.append(_measure([target], settings)[0] | {"latency": latency})
-    return runs, skipped
+        targets = []
+        for variant in settings.variants:
+            try:
+                targets.append(undo.enter_context(volumes.opened(variant, table, writable)))
+            except volumes.UnsupportedError as reason:
+                skipped[variant] = str(reason)
+        # A volume keeps others from mounting the disk. With none, we must.
+        if not any(target.volume for target in targets):
+            undo.callback(os.close, disks.open_exclusively(Path(table.device)))
+        yield targets
 
 
-def _open(variant: str, disk: Path, settings: CryptSettings, undo: contextlib.ExitStack) -> Target:
-    if variant == "plain":
-        return Target(variant, disk, None)
-    flags = NO_WORKQUEUE if variant == "no-workqueue" else ()
-    volume = undo.enter_context(luks_volume(disk, settings, *flags))
-    return Target(variant, mapper.device_node(volume), volume)
-
-
-def _switch_inline(target: Target) -> str | None:
-    """Give the force-inline variant its table. Return why not, if the kernel refuses."""
-    if target.volume and target.variant == "force-inline":
-        try:
-            table = mapper.read_table(target.volume).inline_with_xtsproxy()
-            mapper.replace_table(target.volume, table)
-        except process.CommandError as error:
-            cause = " ".join(str(error).split())
-            return f"needs the dm-crypt patch and the xtsproxy module ({cause})"
-    return None
-
-
-def _fio(targets: Sequence[Target], *options: str) -> list[Record]:
-    """Run the targets one after another, in one fio as it is slow to start. A report for each."""
-    if not targets:
-        return []
-    jobs = [(f"--name={each.variant}", f"--filename={each.device}") for each in targets]
-    output = process.run(
-        *("fio", "--output-format=json", "--allow_file_create=0", "--stonewall"),
-        *("--direct=1", "--ioengine=psync", *options),
-        *chain.from_iterable(jobs),
-    )
-    # fio puts its notes ahead of the document.
-    report: Record = json.loads(output[output.index("{") :])
-    return [report | {"jobs": [job]} for job in report["jobs"]]
-
-
-def _counters(target: Target) -> Mapping[str, int]:
-    if target.variant != "force-inline" or not target.volume:
+def _counters(target: Target) -> dict[str, int]:
+    if target.variant not in OURS or not target.volume:
         return {}
-    return mapper.path_counts(target.volume) | mapper.xtsproxy_counts()
+    routes = mapper.xtsproxy_counts() if target.variant == "inline-xtsproxy" else {}
+    return mapper.path_counts(target.volume) | routes
 
 
-def _measure(targets: Sequence[Target], settings: CryptSettings) -> list[Record]:
-    before = {target: _counters(target) for target in targets}
-    reports = _fio(
-        targets,
-        *("--rw=readwrite", f"--bs={settings.block_bytes}"),
-        *("--time_based", f"--runtime={settings.seconds}"),
-    )
-    return [
-        {
-            "variant": target.variant,
-            "fio": report,
-            "counters": {name: n - before[target][name] for name, n in _counters(target).items()},
-            "latency": None,
-        }
-        for target, report in zip(targets, reports, strict=True)
+@contextlib.contextmanager
+def _timed(milliseconds: int, target: Target) -> Iterator[Record]:
+    before = _counters(target)
+    with cpu.busy_cpus(milliseconds) as seen:
+        yield seen
+    counters = {name: count - before[name] for name, count in _counters(target).items()}
+    seen |= {"kind": "timed", "counters": counters}
+
+
+@contextlib.contextmanager
+def _traced(_target: Target) -> Iterator[Record]:
+    with trace_latency("crypt.bt") as latency:
+        yield {"kind": "traced", "latency": latency}
+
+
+@contextlib.contextmanager
+def _profiled(_target: Target) -> Iterator[Record]:
+    with cpu.profile() as seen:
+        yield seen | {"kind": "profiled"}
+
+
+def _plan(
+    settings: CryptSettings, targets: list[Target], cells: list[Cell], first: bool
+) -> list[tuple[Cell, Target, Watcher]]:
+    """The variants take turns within a cell, and every other round goes backwards."""
+    plan: list[tuple[Cell, Target, Watcher]] = [
+        (cell, target, partial(_timed, settings.milliseconds))
+        for number in range(settings.rounds)
+        for cell in cells
+        for target in (targets[::-1] if number % 2 else targets)
     ]
+    # Probes slow each request, so they get runs of their own.
+    for wanted, watcher in ((settings.trace, _traced), (settings.profile, _profiled)):
+        if wanted and first:
+            plan += [(cells[0], target, watcher) for target in targets if target.volume]
+    return plan
+
+
+def _measure(
+    settings: CryptSettings, plan: Sequence[tuple[Cell, Target, Watcher]], writable: bool
+) -> list[Record]:
+    records: list[Record] = []
+    step = max(1, JOBS_IN_ONE_FIO // max((cell.jobs for cell, _, _ in plan), default=1))
+    for start in range(0, len(plan), step):
+        batch = plan[start : start + step]
+        place = batch[0][0]
+        say(
+            f"crypt: {place.disk} disk, {place.sector_bytes}-byte sectors: "
+            f"runs {start + 1} to {start + len(batch)} of {len(plan)}"
+        )
+        jobs = [
+            fio.Job(target.device, cell, settings.milliseconds, partial(watcher, target))
+            for cell, target, watcher in batch
+        ]
+        measured = fio.run(jobs, settings.disk_mib, writable)
+        records += [
+            {"variant": target.variant, **cell._asdict(), **figures}
+            for (cell, target, _), figures in zip(batch, measured, strict=True)
+        ]
+    return records

@@ -1,28 +1,92 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the dm-crypt harness can be asked to run."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-VARIANTS = ("plain", "default", "no-workqueue", "force-inline")
+from nostall.crypt.table import NO_WORKQUEUE
+
+# Each variant's table options. plain has no table, and force-inline is switched by message.
+VARIANTS: dict[str, tuple[str, ...]] = {
+    "plain": (),
+    "default": (),
+    "same-cpu": ("same_cpu_crypt",),
+    "submit-from-crypt": ("submit_from_crypt_cpus",),
+    "no-workqueue": NO_WORKQUEUE,
+    "force-inline": (),
+    "inline-xtsproxy": ("force_inline",),
+}
+OURS = ("force-inline", "inline-xtsproxy")
+SCRATCH_DISKS = ("ram", "hardirq")
+PATTERNS = ("read", "write", "readwrite", "randread", "randwrite")
+READ_ONLY_PATTERNS = ("read", "randread")
+# From this size up, force_inline leaves a request to the workqueue.
+BULK_KIB = 128
+
+
+class Cell(NamedTuple):
+    """One workload, on which the variants are compared."""
+
+    disk: str
+    sector_bytes: int
+    pattern: str
+    block_kib: int
+    depth: int
+    jobs: int
 
 
 @dataclass(frozen=True)
 class CryptSettings:
     harness: ClassVar[str] = "crypt"
     lab_clock: ClassVar[str] = "wall"
-    footprint: ClassVar[str] = "loads brd, makes RAM disks with volumes on them and loads the CPUs"
 
-    variants: Sequence[str] = VARIANTS
-    seconds: int = 1
-    rounds: int = 7
-    disk_mib: int = 32
-    cipher: str = "aes-xts-plain64"
-    key_bits: int = 512
-    sector_bytes: int = 512
-    block_bytes: int = 4096
+    variants: Sequence[str] = tuple(VARIANTS)
+    disks: Sequence[str] = SCRATCH_DISKS
+    sector_bytes: Sequence[int] = (512, 4096)
+    patterns: Sequence[str] = ("read", "write")
+    block_kib: Sequence[int] = (4, 16, 64, 128, 1024)
+    depths: Sequence[int] = (1, 32)
+    jobs: Sequence[int] = (1, 0)  # 0: one for each CPU
+    milliseconds: int = 250
+    rounds: int = 3
+    disk_mib: int = 64
+    device: str | None = None  # used when `disks` has "device"
+    overwrite: bool = False
+    trace: bool = False
+    profile: bool = False
+
+    @property
+    def footprint(self) -> str:
+        if not self.device:
+            return "makes RAM disks with volumes on them, and loads the CPUs"
+        if self.overwrite:
+            return f"loads the CPUs and DESTROYS the first {self.disk_mib} MiB of {self.device}"
+        return f"loads the CPUs and reads {self.device}"
+
+    def cells(self, cpus: int) -> list[Cell]:
+        jobs = dict.fromkeys(count or cpus for count in self.jobs)
+        axes = self.disks, self.sector_bytes, self.patterns, self.block_kib, self.depths, jobs
+        return [Cell(*values) for values in itertools.product(*axes)]
 
     @property
     def load_seconds(self) -> int:
-        return len(self.variants) * (self.rounds + 1) * self.seconds
+        runs = len(self.variants) * (len(self.cells(2)) * self.rounds + self.trace + self.profile)
+        return runs * self.milliseconds // 1000 + 1
+
+
+# The benchmark of "Speeding up Linux disk encryption", with upstream's flags added.
+PUBLISHED = CryptSettings(
+    variants=("plain", "default", "no-workqueue", "force-inline"),
+    disks=("ram",),
+    sector_bytes=(512,),
+    patterns=("readwrite",),
+    block_kib=(4,),
+    depths=(1,),
+    jobs=(1,),
+    milliseconds=1000,
+    rounds=5,
+    disk_mib=32,
+    trace=True,
+)

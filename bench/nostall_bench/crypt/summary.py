@@ -1,98 +1,113 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The figures of a dm-crypt result, and the tables that show them."""
+"""The tables and verdicts of a dm-crypt result."""
 
+import itertools
 from collections import Counter
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 
 from nostall_bench import tables
-from nostall_bench.result import Record, Result
+from nostall_bench.crypt import figures
+from nostall_bench.crypt.figures import Comparison, Figures, Grid
+from nostall_bench.crypt.settings import BULK_KIB, OURS, Cell
+from nostall_bench.result import Result
+
+DISKS = {"ram": "RAM disk", "hardirq": "hard-interrupt disk", "device": "device"}
+HEADINGS = ("Variant", "MB/s", "Gain", "Mean", "p50", "p99", "p99.9", "CPU")
+SIGNIFICANCE = 0.01
+PROFILE_ROWS = 20
 
 
-@dataclass(frozen=True)
-class Figures:
-    megabytes_per_second: list[float]
-    read_ns: float
-    write_ns: float
-    counters: Counter[str]
-
-    @property
-    def throughput(self) -> float:
-        return median(self.megabytes_per_second)
-
-
-def _figures(runs: list[Record]) -> Figures:
-    jobs = [run["fio"]["jobs"][0] for run in runs]
-    return Figures(
-        megabytes_per_second=[
-            (job["read"]["bw_bytes"] + job["write"]["bw_bytes"]) / 1e6 for job in jobs
-        ],
-        read_ns=median(job["read"]["lat_ns"]["mean"] for job in jobs),
-        write_ns=median(job["write"]["lat_ns"]["mean"] for job in jobs),
-        counters=sum((Counter(run["counters"]) for run in runs), Counter()),
+def _name(cell: Cell) -> str:
+    return (
+        f"{DISKS[cell.disk]}, {cell.sector_bytes}-byte sectors, {cell.pattern} {cell.block_kib} "
+        f"KiB, depth {cell.depth}, {cell.jobs} job{'' if cell.jobs == 1 else 's'}"
     )
 
 
-def figures(result: Result) -> dict[str, Figures]:
-    """By variant, from the runs that were not traced."""
-    runs: dict[str, list[Record]] = {}
-    for run in result["runs"]:
-        if run["latency"] is None:
-            runs.setdefault(run["variant"], []).append(run)
-    return {variant: _figures(its_runs) for variant, its_runs in runs.items()}
+def _microseconds(nanoseconds: float | None) -> str:
+    if nanoseconds is None:
+        return "-"
+    return f"{nanoseconds / 1000:.{1 if nanoseconds < 1e6 else 0}f}"
 
 
-def _describe_routes(counters: Counter[str]) -> str:
-    text = (
-        f"force-inline: {counters['inline']} requests inline, {counters['softirq']} in a softirq, "
-        f"{counters['workqueue']} queued. xtsproxy: {counters['aesni']} sectors by AES-NI, "
-        f"{counters['generic']} by generic code."
-    )
-    if not counters["inline"] or not counters["aesni"]:
-        text += " So this run did not measure inline AES-NI."
-    return text
+def _cell_table(result: Result, cell: Cell, row: dict[str, Figures]) -> RenderableType:
+    def speed(rate: float) -> tuple[str, str]:
+        gain = f"{rate / row['default'].bytes_per_second:.2f}x" if "default" in row else "-"
+        return f"{rate / 1e6:.1f}", gain
+
+    lines = []
+    for variant, each in row.items():
+        times = each.mean_ns, *map(each.percentile_ns, (50, 99, 99.9)), each.cpu_ns
+        lines.append((variant, *speed(each.bytes_per_second), *map(_microseconds, times)))
+    if "plain" in row and (limit := figures.ceiling(result, cell, row["plain"].bytes_per_second)):
+        lines.append(("(ceiling)", *speed(limit)))
+    return tables.table(HEADINGS, lines)
+
+
+def _paths(cells: Grid, variant: str) -> Iterator[str]:
+    counters = {cell: row[variant].counters for cell, row in cells.items() if variant in row}
+    if counters:
+        total = sum(counters.values(), Counter[str]())
+        yield f"{variant} counted " + (" ".join(f"{k}={n}" for k, n in total.items()) or "nothing")
+    for cell, counted in counters.items():
+        if figures.missed_its_path(cell, variant, counted):
+            yield f"{variant} did not measure its own path on the {_name(cell)}."
+
+
+def _verdict(result: Result, title: str, compared: list[Comparison]) -> Iterator[str]:
+    if not compared:
+        return
+    worst = min(compared, key=lambda each: each.ratio)
+    if len(compared) == 1:
+        low, high = min(worst.ratios), max(worst.ratios)
+        yield f"{title}: {worst.ratio:.2f}x (its rounds gave {low:.2f} to {high:.2f})."
+    else:
+        best = max(each.ratio for each in compared)
+        yield (
+            f"{title}: {worst.ratio:.2f}x to {best:.2f}x in {len(compared)} cells. "
+            f"The lowest is on the {_name(worst.cell)}."
+        )
+    if result["environment"]["clock"] == "instructions" or len(compared) == 1:
+        return
+    if 0.5 ** len(worst.ratios) > SIGNIFICANCE:
+        yield "  Telling a loss from noise takes at least 7 rounds."
+        return
+    behind = [each for each in compared if each.chance <= SIGNIFICANCE]
+    yield f"  {len(behind)} of those are behind by a sign test at {SIGNIFICANCE:.0%} each."
+    yield from (f"  {each.ratio:.2f}x on the {_name(each.cell)}" for each in behind)
+
+
+def _probes(result: Result) -> Iterator[RenderableType]:
+    if traced := figures.records(result, "traced"):
+        yield f"Requests by time in dm-crypt, in separate runs: {_name(figures.cell_of(traced[0]))}"
+        yield tables.histograms({run["variant"]: run["latency"] for run in traced})
+    for run in figures.records(result, "profiled"):
+        samples = Counter[str](run["profile"])
+        top = samples.most_common(PROFILE_ROWS)
+        top.append(("(others)", samples.total() - sum(count for _, count in top)))
+        yield f"Profile of {run['variant']}, in a separate run: {_name(figures.cell_of(run))}"
+        shares = [(name, f"{count / samples.total():.1%}") for name, count in top]
+        yield tables.table(("Function", "Samples"), shares)
 
 
 def render(result: Result) -> list[RenderableType]:
-    settings = result["settings"]
-    rows = figures(result)
-
-    def against_default(variant: str) -> str:
-        if "default" not in rows:
-            return "-"
-        return f"{rows[variant].throughput / rows['default'].throughput:.2f}x"
-
+    settings, cells = result["settings"], figures.grid(result)
     parts: list[RenderableType] = [
-        f"dm-crypt on a RAM disk: {settings['block_bytes']}-byte reads and writes, LUKS2, "
-        f"{settings['cipher']}, {settings['sector_bytes']}-byte sectors",
-        tables.describe_machine(result),
-        tables.table(
-            ("Variant", "MB/s", "Range", "Against\ndefault", "Mean\nread", "Mean\nwrite"),
-            [
-                (
-                    variant,
-                    f"{row.throughput:.1f}",
-                    f"{min(row.megabytes_per_second):.1f} to {max(row.megabytes_per_second):.1f}",
-                    against_default(variant),
-                    tables.duration(row.read_ns),
-                    tables.duration(row.write_ns),
-                )
-                for variant, row in rows.items()
-            ],
-        ),
-        f"Medians of {settings['rounds']} runs of {settings['seconds']} s, taken in turn. "
+        f"dm-crypt with AES-256-XTS. {tables.describe_machine(result)}",
+        f"Medians of {settings['rounds']} x {settings['milliseconds']} ms, taken in turn. Gain is "
+        "over the default. Times are microseconds a request; CPU is the whole machine's. "
         "no-workqueue is upstream's two flags, and needs no patch.",
+        "",
     ]
-    if "force-inline" in rows:
-        parts.append(_describe_routes(rows["force-inline"].counters))
-    if traced := {run["variant"]: run["latency"] for run in result["runs"] if run["latency"]}:
-        parts += ["", "Requests by time in dm-crypt, in separate runs", tables.histograms(traced)]
-    if {"default", "no-workqueue", "force-inline"} <= rows.keys():
-        parts.append(
-            f"Before and after, on the {tables.clock(result)}: force_inline with xtsproxy has "
-            f"{against_default('force-inline')} the default's throughput; upstream's flags have "
-            f"{against_default('no-workqueue')}."
-        )
+    for cell, row in cells.items():
+        parts += [_name(cell), _cell_table(result, cell, row)]
+    parts += _probes(result)
+    parts += itertools.chain.from_iterable(_paths(cells, variant) for variant in OURS)
+    parts.append(f"Before and after, as throughput on the {tables.clock(result)}:")
+    rivals = (("default", False), ("no-workqueue", False), ("default", True))
+    for ours, (rival, bulk) in itertools.product(OURS, rivals):
+        title = f"{ours} against {rival}, {'from' if bulk else 'below'} {BULK_KIB} KiB"
+        parts += _verdict(result, title, figures.compare(cells, ours, rival, bulk))
     return parts

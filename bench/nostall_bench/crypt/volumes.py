@@ -1,53 +1,58 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Scratch RAM disks, and throwaway LUKS2 volumes on them."""
+"""Throwaway volumes, one for each variant, all over the same blocks with the same key."""
 
 import contextlib
 import os
 import secrets
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nostall import process
-from nostall.errors import NostallError
-from nostall_bench.crypt.settings import CryptSettings
+from nostall.crypt import mapper
+from nostall.crypt.table import XTSPROXY_CIPHER, CryptTable
+from nostall_bench.crypt.settings import OURS, VARIANTS
+
+CIPHER = "aes-xts-plain64"
+KEY_BITS = 512
+
+
+@dataclass(frozen=True)
+class Target:
+    variant: str
+    device: Path
+    volume: str | None = None
+
+
+class UnsupportedError(Exception):
+    """This kernel cannot run a variant."""
+
+
+def default_table(disk: Path, mib: int, sector_bytes: int) -> CryptTable:
+    """What cryptsetup loads for a LUKS volume with a detached header."""
+    options = (f"sector_size:{sector_bytes}",) if sector_bytes != 512 else ()
+    key = secrets.token_hex(KEY_BITS // 8)
+    return CryptTable(mib * 2048, CIPHER, key, str(disk), options=options)
 
 
 @contextlib.contextmanager
-def ram_disks(count: int, mib: int) -> Iterator[list[Path]]:
-    # RAM disks that we did not make may hold somebody's data.
-    if Path("/sys/module/brd").exists() or Path("/sys/block/ram0").exists():
-        raise NostallError(
-            "this machine has RAM disks already: if nothing needs them, `rmmod brd`; or use --vm"
-        )
-    process.run("modprobe", "brd", f"rd_nr={count}", f"rd_size={mib * 1024}")
-    try:
-        yield [Path(f"/dev/ram{number}") for number in range(count)]
-    finally:
-        process.run("rmmod", "brd")
-
-
-@contextlib.contextmanager
-def luks_volume(disk: Path, settings: CryptSettings, *open_flags: str) -> Iterator[str]:
-    """Format `disk`, open it with a key that `dmsetup table` can show, and yield its name."""
-    name = f"nostall-{os.getpid()}-{disk.name}"
-    passphrase = secrets.token_hex()
-    process.run(
-        *("cryptsetup", "luksFormat", "--batch-mode", "--type=luks2", "--key-file=-"),
-        *(f"--cipher={settings.cipher}", f"--key-size={settings.key_bits}"),
-        f"--sector-size={settings.sector_bytes}",
-        # The passphrase is random and soon forgotten: a slow hash and a large header add nothing.
-        *("--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000", "--luks2-keyslots-size=1M"),
-        disk,
-        stdin=passphrase,
-    )
-    process.run(
-        *("cryptsetup", "open", "--key-file=-", "--disable-keyring", *open_flags),
-        disk,
-        name,
-        stdin=passphrase,
-    )
-    try:
-        yield name
-    finally:
-        # cryptsetup cannot close a table with an option that it does not know.
-        process.run("dmsetup", "remove", "--retry", name)
+def opened(variant: str, table: CryptTable, writable: bool) -> Iterator[Target]:
+    if variant == "plain":
+        yield Target(variant, Path(table.device))
+        return
+    name = f"nostall-{os.getpid()}-{variant}"
+    table = replace(table, options=table.options + VARIANTS[variant])
+    if variant == "inline-xtsproxy":
+        table = replace(table, cipher=XTSPROXY_CIPHER)
+    with contextlib.ExitStack() as undo:
+        try:
+            flags = () if writable else ("--readonly",)
+            node = undo.enter_context(mapper.created(name, table.line(), *flags))
+            if variant == "force-inline":
+                mapper.set_inline(name, True)
+        except process.CommandError as error:
+            if variant not in OURS:
+                raise
+            needs = "the dm-crypt patches" + (" and xtsproxy" if "xtsproxy" in variant else "")
+            raise UnsupportedError(f"needs {needs} ({' '.join(str(error).split())})") from None
+        yield Target(variant, node, name)

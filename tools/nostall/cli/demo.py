@@ -5,7 +5,7 @@ import click
 
 from nostall.cli import options
 from nostall_bench import in_lab, report, result
-from nostall_bench.crypt.settings import CryptSettings
+from nostall_bench.crypt.settings import PUBLISHED
 from nostall_bench.tcp.settings import TcpSettings
 
 # Fewer cases and shorter phases than `nostall bench tcp`, to keep the demo to a few minutes.
@@ -22,7 +22,7 @@ TCP = TcpSettings(
 def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
     saved = []
-    for settings in (TCP, CryptSettings(rounds=5)):
+    for settings in (TCP, PUBLISHED):
         path = result.prepare_path(result.default_path(settings.harness))
         result.save(in_lab.measure(settings, series, "lab", settings.lab_clock), path)
         saved.append(path)

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""dm-crypt volumes of the running kernel, through dmsetup. Keys travel on pipes only."""
+"""dm-crypt devices of the running kernel, through dmsetup. Keys travel on pipes only."""
 
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from nostall import process
@@ -9,29 +12,74 @@ from nostall.crypt.table import CryptTable
 XTSPROXY_PARAMETERS = Path("/sys/module/xtsproxy/parameters")
 
 
-def read_table(name: str) -> CryptTable:
-    return CryptTable.parse(process.run("dmsetup", "table", "--showkeys", name))
+@dataclass(frozen=True)
+class InlineStatus:
+    """What `dmsetup status` says of a device's crypt targets."""
+
+    first_sector: int
+    on: bool | None  # None on a kernel without the patch
+    paths: dict[str, int]
+
+    @classmethod
+    def parse(cls, text: str) -> "InlineStatus | None":
+        """None if there is no crypt target. A volume has several while it is re-encrypted."""
+        rows = [row for row in map(str.split, text.splitlines()) if row[2:3] == ["crypt"]]
+        if not rows:
+            return None
+        modes, paths = [], dict[str, int]()
+        for name, _, value in (word.partition("=") for row in rows for word in row[3:]):
+            if name == "force_inline":
+                modes.append(value == "on")
+            elif value.isdigit():
+                paths[name] = paths.get(name, 0) + int(value)
+        return cls(int(rows[0][0]), all(modes) if modes else None, paths)
 
 
-def replace_table(name: str, table: CryptTable) -> None:
-    """Swap the table under running I/O. Not for a volume that holds this program's files."""
-    process.run("dmsetup", "reload", name, stdin=table.line())
+def inline_status(name: str) -> InlineStatus | None:
+    return InlineStatus.parse(process.run("dmsetup", "status", "--noflush", "--", name))
+
+
+def path_counts(name: str) -> dict[str, int]:
+    """How many requests took each of force_inline's paths. Empty on an unpatched kernel."""
+    status = inline_status(name)
+    return status.paths if status else {}
+
+
+def _message(name: str, sector: int, verb: str) -> str:
+    return process.run("dmsetup", "message", "--", name, sector, "force_inline", verb)
+
+
+def set_inline(name: str, on: bool, sector: int = 0) -> None:
+    _message(name, sector, "on" if on else "off")
+
+
+def query_inline(name: str, sector: int = 0) -> dict[str, str]:
+    """The cipher's `driver` and, if the kernel would not turn the mode on, its `refusal`."""
+    lines = filter(None, _message(name, sector, "query").splitlines())
+    return {key: value for key, _, value in (line.partition("=") for line in lines)}
+
+
+def keyless_table(name: str) -> CryptTable:
+    """The first crypt target, with dmsetup's zeros for a key: never load it."""
+    lines = process.run("dmsetup", "table", "--", name).splitlines()
+    return CryptTable.parse(next((line for line in lines if line.split()[2:3] == ["crypt"]), ""))
+
+
+@contextlib.contextmanager
+def created(name: str, table: str, *flags: str) -> Iterator[Path]:
+    """A device that lasts for a `with` block."""
+    process.run("dmsetup", "create", *flags, name, stdin=table)
     try:
-        process.run("dmsetup", "suspend", name)
+        yield device_node(name)
     finally:
-        process.run("dmsetup", "resume", name)
+        process.run("dmsetup", "remove", "--retry", name)
+        Path("/dev/mapper", name).unlink(missing_ok=True)
 
 
 def device_node(name: str) -> Path:
     # Without udev, as in the lab's guest, nothing else makes the node.
     process.run("dmsetup", "mknodes", name)
     return Path("/dev/mapper", name)
-
-
-def path_counts(name: str) -> dict[str, int]:
-    """How many requests took each of force_inline's paths. Empty without that option."""
-    fields = (word.partition("=") for word in process.run("dmsetup", "status", name).split())
-    return {path: int(count) for path, _, count in fields if count.isdigit()}
 
 
 def xtsproxy_counts() -> dict[str, int]:

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""From the raw records of a dm-crypt result to its figures."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from statistics import harmonic_mean, median
+
+from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, Cell
+from nostall_bench.result import Record, Result
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One variant in one cell, with a run for each round. Figures are medians over those."""
+
+    runs: list[Record]
+
+    @property
+    def rates(self) -> list[float]:
+        return [run["bytes"] / run["milliseconds"] * 1000 for run in self.runs]
+
+    @property
+    def bytes_per_second(self) -> float:
+        return median(self.rates)
+
+    @property
+    def mean_ns(self) -> float:
+        return float(median(run["mean_ns"] for run in self.runs))
+
+    def percentile_ns(self, rank: float) -> float | None:
+        """None if a run was too short to have a request beyond that rank."""
+        if min(run["requests"] for run in self.runs) < round(100 / (100 - rank)):
+            return None
+        return float(median(run[f"p{rank:g}_ns"] for run in self.runs))
+
+    @property
+    def cpu_ns(self) -> float | None:
+        if any(run["busy_cpus"] is None for run in self.runs):
+            return None
+        return float(
+            median(
+                run["busy_cpus"] * run["milliseconds"] * 1e6 / run["requests"] for run in self.runs
+            )
+        )
+
+    @property
+    def counters(self) -> Counter[str]:
+        return sum((Counter(run["counters"]) for run in self.runs), Counter())
+
+
+Grid = dict[Cell, dict[str, Figures]]
+
+
+def records(result: Result, kind: str) -> list[Record]:
+    return [record for record in result["runs"] if record["kind"] == kind]
+
+
+def cell_of(record: Record) -> Cell:
+    return Cell(*(record[field] for field in Cell._fields))
+
+
+def grid(result: Result) -> Grid:
+    cells: Grid = {}
+    for run in records(result, "timed"):
+        cells.setdefault(cell_of(run), {}).setdefault(run["variant"], Figures([])).runs.append(run)
+    return cells
+
+
+def ceiling(result: Result, cell: Cell, plain: float) -> float | None:
+    """Bytes a second if dm-crypt cost nothing but its cipher, from the bare disk's."""
+    if not (speeds := records(result, "cipher")):
+        return None
+    ways = [speeds[0]["decrypt"]] if "read" in cell.pattern else []
+    ways += [] if cell.pattern in READ_ONLY_PATTERNS else [speeds[0]["encrypt"]]
+    in_flight = cell.jobs * cell.depth * math.ceil(cell.block_kib / BULK_KIB)
+    cipher: float = harmonic_mean(ways) * min(result["environment"]["cpus"], in_flight)
+    # A real disk works while the CPUs encrypt other requests. One in memory needs those CPUs.
+    if cell.disk == "device" and in_flight > 1:
+        return min(plain, cipher)
+    return plain * cipher / (plain + cipher)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Our throughput over a rival's, round by round."""
+
+    cell: Cell
+    ratios: list[float]
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ratios)
+
+    @property
+    def chance(self) -> float:
+        """Of losing at least this many rounds to an equal rival: a one-sided sign test."""
+        rounds, lost = len(self.ratios), sum(ratio < 1 for ratio in self.ratios)
+        return float(sum(math.comb(rounds, n) for n in range(lost, rounds + 1)) / 2**rounds)
+
+
+def compare(cells: Grid, ours: str, rival: str, bulk: bool) -> list[Comparison]:
+    return [
+        Comparison(cell, [a / b for a, b in zip(row[ours].rates, row[rival].rates, strict=True)])
+        for cell, row in cells.items()
+        if {ours, rival} <= row.keys() and (cell.block_kib >= BULK_KIB) == bulk
+    ]
+
+
+def missed_its_path(cell: Cell, variant: str, counters: Counter[str]) -> bool:
+    """True unless most requests took the path that the cell is there to measure."""
+    small = counters["inline"] + counters["softirq"]
+    wanted = counters["workqueue"] if cell.block_kib >= BULK_KIB else small
+    if variant == "inline-xtsproxy" and counters["aesni"] <= counters["generic"]:
+        return True
+    return 2 * wanted <= small + counters["workqueue"] + counters["no_simd"]

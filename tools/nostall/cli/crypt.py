@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall crypt"""
+
+import json
+import textwrap
+from dataclasses import asdict
+
+import click
+
+from nostall.crypt import devices, drivers, persist, switch
+from nostall.crypt.advice import Advice, advise
+from nostall.crypt.volume import Volume, describe
+
+FORMAT_VERSION = 1
+
+
+@click.group()
+def crypt() -> None:
+    """Look at dm-crypt volumes, and switch force_inline on a live one."""
+
+
+def _print_volume(volume: Volume, advice: list[Advice]) -> None:
+    unpatched = volume.force_inline is None
+    mode = volume.mode + (" (this kernel has no force_inline patch)" if unpatched else "")
+    if volume.persistent:
+        mode += "; a udev rule turns force_inline on at each opening"
+    driver = volume.driver or "unknown"
+    rows = {
+        "cipher": volume.cipher,
+        "driver": driver + (" (inferred)" if unpatched and volume.driver else ""),
+        "sector size": f"{volume.sector_bytes} bytes",
+        "mode": mode,
+        "requests": " ".join(f"{path}={count}" for path, count in volume.paths.items()),
+    }
+    click.echo(volume.name + (f" ({volume.kind})" if volume.kind else ""))
+    for label, value in rows.items():
+        if value:
+            click.echo(f"  {label:12} {value}")
+    for each in advice or [Advice("", "Nothing known would make it faster.")]:
+        click.echo(
+            textwrap.fill(
+                each.text,
+                79,
+                initial_indent="  - ",
+                subsequent_indent="    ",
+                break_on_hyphens=False,
+            )
+        )
+        if each.command:
+            click.echo(f"      {each.command}")
+
+
+@crypt.command()
+@click.argument("name", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(name: str | None, as_json: bool) -> None:
+    """Show each volume's cipher, driver, sector size and mode, and what would make it faster."""
+    chosen = devices.crypt_devices() if name is None else [devices.find(name)]
+    has_aes = drivers.cpu_has_aes()
+    advised = [(volume, advise(volume, has_aes)) for volume in map(describe, chosen)]
+    if as_json:
+        volumes = [
+            asdict(volume) | {"mode": volume.mode, "advice": [asdict(each) for each in advice]}
+            for volume, advice in advised
+        ]
+        click.echo(json.dumps({"format_version": FORMAT_VERSION, "volumes": volumes}, indent=2))
+    elif not advised:
+        click.echo("No dm-crypt volume is open.")
+    else:
+        for volume, advice in advised:
+            _print_volume(volume, advice)
+
+
+def _print_plan(plan: switch.Plan, dry_run: bool) -> None:
+    name, state, rule = plan.device.name, "on" if plan.on else "off", persist.rule_path(plan.device)
+    if plan.patched:
+        click.echo(f"{name}: force_inline {'would be' if dry_run else 'is'} {state}")
+    else:
+        click.echo(f"{name}: force_inline is off, as this kernel does not have the patch")
+    if plan.new_rule is None and plan.old_rule is not None:
+        click.echo(f"{'Would remove' if dry_run else 'Removed'} {rule}")
+    elif plan.new_rule != plan.old_rule:
+        click.echo(f"{'Would write' if dry_run else 'Wrote'} {rule}")
+    elif plan.on and plan.new_rule is None:
+        click.echo("That lasts until the volume is closed: --persist keeps it.")
+    elif not plan.on and plan.new_rule is not None:
+        click.echo(f"{rule} turns it on at the next opening: --persist removes that.")
+
+
+@crypt.command()
+@click.argument("name")
+@click.argument("state", type=click.Choice(["on", "off"], case_sensitive=False))
+@click.option("--persist", "persistent", is_flag=True, help="Also after a reopen or a reboot.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+def inline(name: str, state: str, persistent: bool, dry_run: bool) -> None:
+    """Turn force_inline on or off while the volume is in use. It needs no key."""
+    plan = switch.plan(devices.find(name), state == "on", persistent)
+    if not dry_run:
+        switch.carry_out(plan)
+    _print_plan(plan, dry_run)
+    if persistent and not dry_run and not persist.tell_udev(plan.device) and plan.on:
+        click.echo("udev is not running: the rule works only once it is.", err=True)

@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What would make a volume faster."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nostall.crypt.table import NO_WORKQUEUE
+from nostall.crypt.volume import Volume
+
+# `cryptsetup refresh` drops each of these that it is not given again.
+CRYPTSETUP_FLAGS = {"allow_discards": "--allow-discards"} | {
+    option: f"--perf-{option}"
+    for option in ("same_cpu_crypt", "submit_from_crypt_cpus", "high_priority", *NO_WORKQUEUE)
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    code: str
+    text: str
+    command: str | None = None
+
+
+def _refresh(volume: Volume, *added: str, persistent: bool = False) -> str | None:
+    if volume.kind not in ("LUKS1", "LUKS2"):
+        return None
+    wanted = (*volume.options, *added)
+    flags = [flag for option, flag in CRYPTSETUP_FLAGS.items() if option in wanted]
+    if persistent and volume.kind == "LUKS2":
+        flags.append("--persistent")
+    return shlex.join(["cryptsetup", "refresh", *flags, volume.name])
+
+
+def has_upstream_flags(volume: Volume) -> bool:
+    return set(NO_WORKQUEUE) <= set(volume.options)
+
+
+def iv_can_sleep(volume: Volume) -> bool:
+    """Upstream's flags would run these in a softirq all the same."""
+    return volume.cipher.endswith(("-eboiv", "-elephant"))
+
+
+def upstream_flags(volume: Volume) -> Advice:
+    text = "Upstream's flags skip the queues, and need no patch."
+    if volume.kind != "LUKS2":
+        text += " For each opening, add no-read-workqueue,no-write-workqueue to /etc/crypttab."
+    return Advice("upstream-flags", text, _refresh(volume, *NO_WORKQUEUE, persistent=True))
+
+
+def _on_queues(volume: Volume) -> Iterator[Advice]:
+    turn_on = shlex.join(["nostall", "crypt", "inline", volume.name, "on", "--persist"])
+    if volume.force_inline:
+        if "force_inline" in volume.options:
+            text = "cryptsetup cannot manage this table. Reopen the volume and use the switch."
+            yield Advice("table-option", text, turn_on)
+        elif not volume.persistent:
+            yield Advice("not-persistent", "The mode ends when the volume is closed.", turn_on)
+    elif volume.refusal:
+        yield Advice("refused", f"{volume.refusal}. Keep the queues.")
+    elif volume.rotational:
+        text = "The disk says that it rotates. If so, keep the queues: they sort its writes."
+        yield Advice("rotational", text)
+    elif volume.force_inline is None:
+        if not has_upstream_flags(volume) and not iv_can_sleep(volume):
+            yield upstream_flags(volume)
+    elif volume.sector_bytes < 4096 or not has_upstream_flags(volume):
+        yield Advice("force-inline", "Skip the queues for small requests.", turn_on)
+
+
+def _on_cipher(volume: Volume, cpu_has_aes: bool | None) -> Iterator[Advice]:
+    uses_aes = bool(re.search(r"\baes\b", volume.cipher)) and "adiantum" not in volume.cipher
+    reencrypt = "After a backup, `cryptsetup reencrypt` can change the cipher."
+    if cpu_has_aes is False and uses_aes:
+        text = f"This CPU has no AES instructions, so Adiantum is faster. {reencrypt}"
+        yield Advice("cipher", text)
+    elif cpu_has_aes and not (uses_aes and re.search("xts|gcm", volume.cipher)):
+        yield Advice("cipher", f"aes-xts-plain64 uses this CPU's AES best. {reencrypt}")
+    # xts(...) is the generic template, which takes one block at a time even over aes-aesni.
+    elif cpu_has_aes and re.search(r"xts\((ecb\()?aes-", volume.driver or ""):
+        text = (
+            "The volume was opened without the CPU's XTS driver. Load that (aesni-intel on x86), "
+            "add it to the initramfs, and refresh or reopen the volume."
+        )
+        yield Advice("driver", text, _refresh(volume))
+
+
+def advise(volume: Volume, cpu_has_aes: bool | None) -> list[Advice]:
+    advice = [*_on_cipher(volume, cpu_has_aes), *_on_queues(volume)]
+    if volume.sector_bytes < 4096 and volume.kind in ("LUKS1", "LUKS2"):
+        text = (
+            "4096-byte sectors need fewer cipher calls, on any kernel. They need LUKS2, a file "
+            "system that can use them, and a backup before `cryptsetup reencrypt --sector-size`."
+        )
+        advice.append(Advice("sector-size", text))
+    return advice

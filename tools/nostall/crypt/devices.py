@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Finding device-mapper devices, from sysfs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from nostall import process
+from nostall.errors import NostallError
+
+SYS_BLOCK = Path("/sys/block")
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    uuid: str
+    sysfs: Path
+
+    @property
+    def kind(self) -> str | None:
+        """LUKS1, LUKS2, PLAIN and so on, if cryptsetup opened it."""
+        return self.uuid.split("-")[1] if self.uuid.startswith("CRYPT-") else None
+
+
+def _attribute(folder: Path, name: str) -> str:
+    return (folder / "dm" / name).read_text(errors="replace").removesuffix("\n")
+
+
+def _mapped_devices() -> list[Device]:
+    devices = []
+    for folder in SYS_BLOCK.glob("dm-*"):
+        try:
+            devices.append(Device(_attribute(folder, "name"), _attribute(folder, "uuid"), folder))
+        except OSError:
+            continue  # removed as we looked
+    return sorted(devices, key=lambda device: device.name)
+
+
+def _require_root() -> None:
+    if os.geteuid() != 0:
+        raise NostallError("device-mapper answers only to root: run this with sudo")
+
+
+def crypt_devices() -> list[Device]:
+    if not (devices := _mapped_devices()):
+        return []
+    _require_root()
+    listing = process.run("dmsetup", "ls", "--target=crypt", "--manglename=none")
+    names = {line.rpartition("\t")[0] for line in listing.splitlines()}
+    return [device for device in devices if device.name in names]
+
+
+def find(name: str) -> Device:
+    """By its name, or as /dev/mapper/NAME."""
+    volumes = crypt_devices()
+    for device in volumes:
+        if device.name == name.removeprefix("/dev/mapper/"):
+            return device
+    remedy = f"choose from {', '.join(each.name for each in volumes)}" if volumes else "none is"
+    raise NostallError(f"{name!r} is not an open dm-crypt volume: {remedy}")

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The kernel's cipher drivers, from /proc."""
+
+import re
+from pathlib import Path
+
+Driver = dict[str, str]
+
+
+def parse_drivers(text: str) -> list[Driver]:
+    return [
+        {
+            key.strip(): value.strip()
+            for key, _, value in (row.partition(":") for row in entry.splitlines())
+        }
+        for entry in text.strip().split("\n\n")
+    ]
+
+
+def registered() -> list[Driver]:
+    return parse_drivers(Path("/proc/crypto").read_text())
+
+
+def likeliest(algorithm: str, drivers: list[Driver]) -> str | None:
+    """The best driver of `algorithm` that somebody uses. A stock kernel does not say who."""
+    used = [
+        each
+        for each in drivers
+        if algorithm in (each.get("name"), each.get("driver")) and int(each["refcnt"]) > 1
+    ]
+    return max(used, key=lambda each: int(each["priority"]))["driver"] if used else None
+
+
+def cpu_has_aes() -> bool | None:
+    """None on an architecture whose /proc/cpuinfo does not tell."""
+    flags = re.search(r"^(?:flags|Features)\s*:(.*)$", Path("/proc/cpuinfo").read_text(), re.M)
+    return "aes" in flags[1].split() if flags else None
