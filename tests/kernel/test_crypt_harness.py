@@ -73,6 +73,11 @@ def test_other_peoples_ram_disks_are_left_alone():
         assert disk.read_bytes().startswith(b"precious")
 
 
+def test_a_run_that_would_fill_the_memory_is_refused():
+    with pytest.raises(NostallError, match="lower --disk-mib"):
+        measure(disk_mib=1 << 20)
+
+
 def on_device(disk, **changes):
     settings = {"variants": ("plain", "force-inline"), "patterns": ("read", "write")} | changes
     return measure(disks=("device",), device=str(disk), **settings)

@@ -2,8 +2,10 @@
 """`dmsetup message NAME 0 force_inline on|off`: with cryptsetup, with other tables, under load."""
 
 import contextlib
+import ctypes
 import random
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -12,7 +14,7 @@ import pytest
 import disks
 from disks import KIB, cryptsetup, digest, is_on, paths_taken
 from nostall import process
-from nostall.crypt import mapper
+from nostall.crypt import devices, mapper
 from nostall.crypt.table import NO_WORKQUEUE
 from nostall.process import CommandError, run
 
@@ -169,27 +171,43 @@ FILE_SYSTEMS = {
     "ext4": (("mkfs.ext4", "-q", "-b4096"), ("e2fsck", "-fn")),
     "btrfs": (("mkfs.btrfs", "-q"), ("btrfs", "check", "--check-data-csum")),
 }
-# Each switch waits until the volume has finished more I/O, so every one is made under load.
-SWITCHER = """
-switches=$1 stat=$2/stat ended=$3
-count() { read -r reads _ _ _ writes _ <"$stat" && finished=$((reads + writes)); }
-for number in $(seq "$switches"); do
-    count && goal=$((finished + 4))
-    while count && [ $finished -lt $goal ]; do
-        [ ! -e "$ended" ] || exit 3
-        sleep 0.01
-    done
-    [ $((number % 2)) = 1 ] && mode=on || mode=off
-    dmsetup message ours 0 force_inline $mode || exit
-done
-"""
+DM_DEVICE_TARGET_MSG = 17
 
 
-@pytest.mark.parametrize("switches", [20, pytest.param(1000, marks=pytest.mark.long)])
+def send(message):
+    """As `dmsetup message ours 0` does, which takes too long to start a thousand times."""
+    library = ctypes.CDLL("libdevmapper.so.1.02.1")
+    library.dm_task_create.restype = ctypes.c_void_p
+    task = ctypes.c_void_p(library.dm_task_create(DM_DEVICE_TARGET_MSG))
+    try:
+        assert library.dm_task_set_name(task, b"ours")
+        assert library.dm_task_set_message(task, message.encode())
+        assert library.dm_task_run(task)
+    finally:
+        library.dm_task_destroy(task)
+
+
+def switch_under_load(switches, fio):
+    """Before each switch, wait until the volume has finished more requests."""
+    stat = devices.find("ours").sysfs / "stat"
+
+    def finished():
+        fields = stat.read_text().split()
+        return int(fields[0]) + int(fields[4])
+
+    for number in range(switches):
+        goal = finished() + 16
+        while finished() < goal:
+            assert fio.poll() is None
+            time.sleep(0.005)
+        send(f"force_inline {'off' if number % 2 else 'on'}")
+
+
+@pytest.mark.parametrize("switches", [50, pytest.param(1000, marks=pytest.mark.long)])
 @pytest.mark.parametrize("file_system", FILE_SYSTEMS)
 def test_switching_under_load_loses_nothing(file_system, switches, tmp_path):
     make, check = FILE_SYSTEMS[file_system]
-    folder, stop, ended = tmp_path / "mount", tmp_path / "stop", tmp_path / "ended"
+    folder, stop = tmp_path / "mount", tmp_path / "stop"
     job = (
         *("fio", f"--directory={folder}", "--size=4M", "--rw=randwrite", "--thread", "--loops=2"),
         *("--bssplit=4k/60:16k/20:64k/10:256k/10", "--verify=crc32c", "--verify_fatal=1"),
@@ -197,12 +215,11 @@ def test_switching_under_load_loses_nothing(file_system, switches, tmp_path):
         *("--name=direct", "--direct=1", "--ioengine=libaio", "--iodepth=16"),
         *("--name=buffered", "--fsync=32"),
     )
-    loop = f'trap "touch {ended}" EXIT; until [ -e {stop} ]; do "$@" || exit; done'
+    loop = f'until [ -e {stop} ]; do "$@" || exit; done'
     with disks.null_disk("hardirq", 160) as disk:
         disks.luks_format(disk, 2, "--sector-size=512")
         with disks.luks_open(disk) as node:
             run(*make, node)
-            sysfs = f"/sys/dev/block/{disks.device_number(node).replace(',', ':')}"
             with (
                 mounted(node, folder),
                 process.background(
@@ -214,7 +231,7 @@ def test_switching_under_load_loses_nothing(file_system, switches, tmp_path):
             ):
                 output = pool.submit(fio.stdout.read)
                 try:
-                    run("sh", "-c", SWITCHER, "sh", switches, sysfs, ended)
+                    switch_under_load(switches, fio)
                 finally:
                     stop.touch()
                     assert fio.wait() == 0, output.result()[-4000:]

@@ -14,6 +14,7 @@ from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
 from nostall.progress import say
 from nostall.trace.latency import trace_latency
+from nostall_bench import environment
 from nostall_bench.crypt import cpu, disks, fio, volumes
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
@@ -29,6 +30,7 @@ def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
     process.require("dmsetup", "fio", *(["bpftrace"] if settings.trace or settings.profile else []))
     cells, skipped = settings.cells(len(os.sched_getaffinity(0))), {}
     writable = not settings.device or settings.overwrite
+    _check_memory(settings, cells)
     if settings.device:
         disks.check_unused(Path(settings.device), settings.disk_mib)
     if not writable:
@@ -54,6 +56,16 @@ def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
     except NostallError as error:
         skipped["ceiling"] = " ".join(str(error).split())
     return records, skipped
+
+
+def _check_memory(settings: CryptSettings, cells: list[Cell]) -> None:
+    buffers_mib = max(cell.block_kib * cell.depth * cell.jobs for cell in cells) >> 10
+    needed = buffers_mib + (0 if settings.device else settings.disk_mib)
+    if needed > environment.memory_bytes() >> 21:
+        raise NostallError(
+            f"the scratch disk and fio's buffers would take {needed} MiB, over half of the memory: "
+            "lower --disk-mib, --block-kib, --depth or --jobs"
+        )
 
 
 def _disk(name: str, settings: CryptSettings) -> contextlib.AbstractContextManager[Path]:

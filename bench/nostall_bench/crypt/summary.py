@@ -61,8 +61,8 @@ def _verdict(result: Result, title: str, compared: list[Comparison]) -> Iterator
         return
     worst = min(compared, key=lambda each: each.ratio)
     if len(compared) == 1:
-        low, high = min(worst.ratios), max(worst.ratios)
-        yield f"{title}: {worst.ratio:.2f}x (its rounds gave {low:.2f} to {high:.2f})."
+        spread = f" (rounds: {min(worst.ratios):.2f} to {max(worst.ratios):.2f})"
+        yield f"{title}: {worst.ratio:.2f}x{spread if len(worst.ratios) > 1 else ''}."
     else:
         best = max(each.ratio for each in compared)
         yield (

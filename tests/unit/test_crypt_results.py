@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The figures and verdicts made from a dm-crypt result. The saved file is from a real run."""
+
+from pathlib import Path
+
+import pytest
+
+from nostall_bench import report, result
+from nostall_bench.crypt import figures
+from nostall_bench.crypt.settings import Cell, CryptSettings
+
+CELL = Cell("ram", 512, "read", 4, 1, 1)
+
+
+@pytest.fixture
+def saved():
+    return result.load(Path(__file__).with_name("results") / "crypt-format-1.json")
+
+
+@pytest.fixture
+def shown(tmp_path, capsys):
+    def show(document):
+        result.save(document, tmp_path / "result.json")
+        report.show(tmp_path / "result.json")
+        return " ".join(capsys.readouterr().out.split())
+
+    return show
+
+
+def timed(variant, cell, megabytes):
+    return {
+        "kind": "timed",
+        "variant": variant,
+        **cell._asdict(),
+        "counters": {"workqueue": 500},
+        "requests": 500,
+        "bytes": megabytes * 10**6,
+        "milliseconds": 1000,
+        "busy_cpus": 1.5,
+        "mean_ns": 1000,
+        "p50_ns": 2000,
+        "p99_ns": 3000,
+        "p99.9_ns": 4000,
+    }
+
+
+def test_a_saved_result_shows_upstreams_flags_beside_ours(saved, shown):
+    text = shown(saved)
+    assert "@@ROW1" in text
+    assert "@@ROW2" in text
+    assert "as throughput on the instruction clock" in text
+    assert "@@ROW3" in text
+    assert "did not measure" not in text
+
+
+def test_runs_with_probes_do_not_count_towards_throughput(saved):
+    assert figures.records(saved, "traced")
+    assert {len(each.runs) for row in figures.grid(saved).values() for each in row.values()} == {1}
+
+
+@pytest.mark.parametrize(
+    ("variant", "counters"),
+    [
+        ("force-inline", {"inline": 0}),
+        ("force-inline", {"no_simd": 10**6}),
+        ("inline-xtsproxy", {"aesni": 0}),
+    ],
+)
+def test_a_run_that_missed_its_path_says_so(saved, shown, variant, counters):
+    for run in figures.records(saved, "timed"):
+        run["counters"] |= counters if run["variant"] == variant else {}
+    assert f"{variant} did not measure its own path on the RAM disk" in shown(saved)
+
+
+def test_a_row_has_no_percentile_that_its_run_was_too_short_for(saved, shown):
+    saved["runs"] = [timed("default", CELL, 20)]
+    assert "default 20.0 1.00x 1.0 2.0 3.0 - 3000" in shown(saved)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, 200),
+        ({"pattern": "write"}, 120),
+        ({"pattern": "readwrite"}, 150),
+        ({"depth": 32}, 240),
+        ({"block_kib": 1024}, 240),
+        ({"disk": "device"}, 200),
+        ({"disk": "device", "depth": 32}, 300),
+    ],
+)
+def test_the_ceiling(changes, expected):
+    speeds = {"kind": "cipher", "encrypt": 200, "decrypt": 600}
+    document = {"environment": {"cpus": 2}, "runs": [speeds]}
+    assert figures.ceiling(document, CELL._replace(**changes), 300) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("ours", "verdict"),
+    [
+        ([99] * 7, "2 of those are behind"),
+        ([90] * 6 + [101], "0 of those are behind"),
+        ([50] * 6, "takes at least 7 rounds"),
+    ],
+)
+def test_only_a_steady_loss_on_the_wall_clock_is_called_behind(saved, shown, ours, verdict):
+    saved["environment"]["clock"] = "wall"
+    saved["runs"] = [
+        timed(variant, CELL._replace(block_kib=kib), megabytes)
+        for rate in ours
+        for kib in (128, 1024)
+        for variant, megabytes in (("default", 100), ("force-inline", rate))
+    ]
+    assert verdict in shown(saved)
+
+
+def test_one_job_for_each_cpu_is_not_run_twice_on_one_cpu():
+    assert [len(CryptSettings().cells(cpus)) for cpus in (1, 2)] == [80, 160]
