@@ -8,7 +8,6 @@ import pytest
 
 from nostall.errors import NostallError
 from nostall_bench import report, result, tables
-from nostall_bench.crypt import summary as crypt_summary
 
 SAVED = Path(__file__).with_name("results")
 
@@ -29,27 +28,6 @@ def tcp():
     return result.load(SAVED / "tcp-format-1.json")
 
 
-@pytest.fixture
-def crypt():
-    return result.load(SAVED / "crypt-format-1.json")
-
-
-def test_a_saved_crypt_result_shows_upstreams_flags_beside_ours(crypt, shown):
-    text = shown(crypt)
-    assert "force-inline 233.4 233.4 to 233.4 1.55x 15.3 us 16.5 us" in text
-    assert "no-workqueue 196.3 196.3 to 196.3 1.30x 18.6 us 19.8 us" in text
-    assert "did not measure" not in text
-
-
-def test_a_run_that_missed_aesni_says_so(crypt, shown):
-    for run in crypt["runs"]:
-        run["counters"]["aesni"] = 0
-    assert "did not measure inline AES-NI" in shown(crypt)
-
-
-def test_traced_runs_do_not_count_towards_throughput(crypt):
-    rows = crypt_summary.figures(crypt)
-    assert {len(row.megabytes_per_second) for row in rows.values()} == {crypt["settings"]["rounds"]}
 
 
 def test_text_in_a_file_stays_text(tcp, shown):

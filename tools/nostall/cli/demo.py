@@ -5,7 +5,7 @@ import click
 
 from nostall.cli import options
 from nostall_bench import in_lab, report, result
-from nostall_bench.crypt.settings import CryptSettings
+from nostall_bench.crypt.settings import PUBLISHED
 from nostall_bench.journal import Journal
 from nostall_bench.tcp.rows import ROWS
 from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell, TcpSettings
@@ -30,7 +30,7 @@ TCP = TcpSettings(
 def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
     saved = []
-    for settings in (TCP, CryptSettings(rounds=5)):
+    for settings in (TCP, PUBLISHED):
         journal = Journal(result.default_path(settings.harness), settings)
         in_lab.measure(settings, series, "lab", settings.lab_clock, journal.add)
         saved.append(journal.path)
