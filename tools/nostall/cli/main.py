@@ -8,7 +8,7 @@ import click
 from nostall.process import run_program
 
 # Each is the attribute of the same name in the module of the same name.
-COMMANDS = ("bench", "demo", "kernel", "report", "vm")
+COMMANDS = ("bench", "demo", "kernel", "metrics", "report", "sysctl", "vm")
 
 
 class LazyGroup(click.Group):

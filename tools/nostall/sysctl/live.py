@@ -2,12 +2,65 @@
 """Settings of the running kernel."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from nostall.sysctl import keys, names, syntax, values
+from nostall.sysctl.text import decode, encode
+
+PROC_SYS = "/proc/sys"
+_READ_BYTES = 1 << 18
 
 
 def path_of(key: str) -> Path:
-    return Path("/proc/sys", *key.split("."))
+    return Path(PROC_SYS, names.to_path(key))
+
+
+def read(path: str) -> str:
+    """A key's value, with its fields joined by one space."""
+    descriptor = os.open(f"{PROC_SYS}/{path}", os.O_RDONLY)
+    try:
+        text = decode(os.read(descriptor, _READ_BYTES))
+    finally:
+        os.close(descriptor)
+    return values.normalised(keys.lookup(path), text.removesuffix("\n"))
+
+
+def read_all(paths: Iterable[str]) -> dict[str, str | None]:
+    """Those of the keys that exist. A value is None if it cannot or must not be read."""
+    found: dict[str, str | None] = {}
+    for path in paths:
+        if ".." in path.split("/") or not os.access(f"{PROC_SYS}/{path}", os.F_OK):
+            continue
+        found[path] = None
+        key = keys.lookup(path)
+        # Reading an action, such as vm.stat_refresh, can perform it.
+        if not syntax.is_secret(path) and not (key and key.type == "action"):
+            with contextlib.suppress(OSError):
+                found[path] = read(path)
+    return found
+
+
+def write(path: str, value: str) -> None:
+    descriptor = os.open(f"{PROC_SYS}/{path}", os.O_WRONLY)
+    try:
+        os.write(descriptor, encode(value) + b"\n")
+    finally:
+        os.close(descriptor)
+
+
+def is_writable(path: str) -> bool:
+    """Whether root could write the key, whoever asks."""
+    file = Path(PROC_SYS, path)
+    return file.is_file() and bool(file.stat().st_mode & 0o200)
+
+
+def listing(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(entry.name for entry in Path(PROC_SYS, folder).iterdir())
+    except OSError:
+        return frozenset()
 
 
 @contextlib.contextmanager

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall metrics"""
+
+from pathlib import Path
+
+import click
+
+from nostall.files import write_atomically
+from nostall.metrics import collect, render
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Replace this file atomically, instead of printing.",
+)
+def metrics(out: Path | None) -> None:
+    """Print Prometheus text for node_exporter's textfile collector."""
+    text = render(collect(lambda message: click.echo(message, err=True))).encode()
+    if out:
+        write_atomically(out, text)
+    else:
+        click.echo(text, nl=False)

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The collapse and dm-crypt counters, and drift from the sysctl files, as Prometheus text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nostall import process
+from nostall.crypt.mapper import XTSPROXY_PARAMETERS, xtsproxy_counts
+from nostall.errors import NostallError
+from nostall.sysctl import live, names, profiles, rules, sources
+from nostall.sysctl.findings import SEVERITIES
+from nostall.sysctl.host import Target
+from nostall.sysctl.prediction import predict
+from nostall.sysctl.rules.surroundings import drifted
+
+_SLICE_PREFIX = "TCPCollapseSlice"
+# TcpExt's name, ours, and its meaning.
+_TCP_COUNTERS = {
+    "TCPRcvCollapsed": ("collapsed_packets", "Packets freed by collapsing a receive queue."),
+    "PruneCalled": ("prune_calls", "Times that a socket had to make room for a segment."),
+    "RcvPruned": ("prune_failures", "Times that making room failed."),
+    "OfoPruned": ("out_of_order_prunes", "Times that out-of-order data was dropped for room."),
+    "TCPRcvQDrop": ("receive_queue_drops", "In-order segments dropped for lack of memory."),
+    "TCPOFODrop": ("out_of_order_drops", "Out-of-order segments dropped for lack of memory."),
+    "TCPZeroWindowDrop": ("zero_window_drops", "Segments dropped because the window was shut."),
+    "TCPCollapseSlice": ("collapse_slices", "Slices of a receive queue that were collapsed."),
+    "TCPCollapseSliceFreed": ("collapse_slice_freed_bytes", "Bytes that slices freed."),
+    "TCPCollapseSliceShort": ("collapse_slices_short", "Slices that did not make room."),
+    "TCPCollapseSliceEvicted": ("collapse_slice_evicted_bytes", "Bytes that slices evicted."),
+}
+
+
+class Sample(NamedTuple):
+    name: str  # a counter's ends in _total
+    help: str
+    value: int
+    labels: Mapping[str, str] = {}
+
+
+def tcp_samples(netstat: str) -> Iterator[Sample]:
+    headings, counts = map(str.split, re.findall(r"(?m)^TcpExt: (.*)", netstat))
+    for counter, count in zip(headings, counts, strict=True):
+        if counter in _TCP_COUNTERS or counter.startswith(_SLICE_PREFIX):
+            # A kernel patched by a later release can have counters that we have no name for.
+            derived = f"collapse_slice_{counter.removeprefix(_SLICE_PREFIX).lower()}"
+            name, meaning = _TCP_COUNTERS.get(counter, (derived, "A counter of the TCP patch."))
+            yield Sample(f"nostall_tcp_{name}_total", f"{meaning} TcpExt {counter}.", int(count))
+
+
+def crypt_samples(status: str) -> Iterator[Sample]:
+    """From `dmsetup status --target crypt`, which has a line for each target of a volume."""
+    inline: dict[str, bool] = {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for volume, text in re.findall(r"(?m)^(.+): \d+ \d+ crypt\b(.*)$", status):
+        inline[volume] = inline.get(volume, False) or "force_inline=on" in text.split()
+        for name, count in re.findall(r"(?<!\S)([^\s=]+)=([0-9]+)(?!\S)", text):
+            counts[volume, name] += int(count)
+    for volume, on in inline.items():
+        meaning = "Whether force_inline is on for a dm-crypt volume."
+        yield Sample("nostall_crypt_force_inline", meaning, int(on), {"volume": volume})
+    for (volume, name), total in counts.items():
+        meaning = "A dm-crypt volume's counters, named as in its status line."
+        labels = {"volume": volume, "event": name}
+        yield Sample("nostall_crypt_events_total", meaning, total, labels)
+
+
+def _tcp() -> Iterator[Sample]:
+    yield from tcp_samples(Path("/proc/net/netstat").read_text())
+    if (limit := live.path_of(profiles.COLLAPSE_LIMIT_KEY)).exists():
+        meaning = f"{profiles.COLLAPSE_LIMIT_KEY}; absent on a kernel without the patch."
+        yield Sample("nostall_tcp_collapse_limit_bytes", meaning, int(limit.read_text()))
+
+
+def _crypt() -> Iterator[Sample]:
+    # A host without device-mapper volumes needs neither dmsetup nor root.
+    if any(Path("/sys/block").glob("dm-*")):
+        yield from crypt_samples(process.run("dmsetup", "status", "--target", "crypt"))
+    if XTSPROXY_PARAMETERS.exists():
+        for route, count in xtsproxy_counts().items():
+            meaning = "Cipher requests by the route that xtsproxy gave them."
+            yield Sample("nostall_xtsproxy_requests_total", meaning, count, {"route": route})
+
+
+def _sysctl() -> Iterator[Sample]:
+    target = Target()
+    prediction = predict(sources.discover(target.root), target, whole_host=True)
+    for path, differs in sorted(drifted(prediction).items()):
+        meaning = "Whether a key's live value differs from the one that the files give at boot."
+        yield Sample("nostall_sysctl_drift", meaning, int(differs), {"key": names.dotted(path)})
+    found = Counter(finding.severity for finding in rules.judge(prediction))
+    for severity in SEVERITIES:
+        meaning = "Findings of `nostall sysctl audit`."
+        yield Sample("nostall_sysctl_findings", meaning, found[severity], {"severity": severity})
+
+
+def collect(say: Callable[[str], None]) -> list[Sample]:
+    """One source that fails does not cost the others."""
+    samples = []
+    for name, collector in (("tcp", _tcp), ("crypt", _crypt), ("sysctl", _sysctl)):
+        try:
+            samples += list(collector())
+            success = 1
+        except (NostallError, OSError) as error:
+            say(f"nostall: no {name} metrics: {error}")
+            success = 0
+        meaning = "Whether a source of these metrics could be read."
+        samples.append(Sample("nostall_collector_success", meaning, success, {"collector": name}))
+    return samples
+
+
+def render(samples: Iterable[Sample]) -> str:
+    families: dict[str, list[str]] = {}
+    for name, meaning, value, labels in samples:
+        kind = "counter" if name.endswith("_total") else "gauge"
+        lines = families.setdefault(name, [f"# HELP {name} {meaning}", f"# TYPE {name} {kind}"])
+        pairs = ",".join(f'{label}="{_escaped(text)}"' for label, text in labels.items())
+        lines.append(f"{name}{{{pairs}}} {value}" if pairs else f"{name} {value}")
+    return "".join(f"{line}\n" for lines in families.values() for line in lines)
+
+
+def _escaped(text: str) -> str:
+    valid = text.encode(errors="backslashreplace").decode()
+    return valid.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The result of `audit` and `check`, and its JSON form."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nostall.sysctl import keys, names, profiles, rules, simulation, sources, spelling, syntax
+from nostall.sysctl.findings import Finding
+from nostall.sysctl.host import Target
+from nostall.sysctl.prediction import Prediction, predict
+from nostall.sysctl.sources import File, Sources
+from nostall.sysctl.text import printable
+
+FORMAT_VERSION = 1
+
+
+class Setting(NamedTuple):
+    next_boot: str | None
+    source: str | None
+    overridden: Sequence[str]
+    live: str | None
+    procps: str | None
+    container: str | None
+    verified: bool
+
+
+class Report(NamedTuple):
+    kernel: str
+    files: Sequence[str]
+    settings: Mapping[str, Setting]
+    findings: Sequence[Finding]
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.severity != "note" for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "kernel": self.kernel,
+            "files": self.files,
+            "settings": {name: setting._asdict() for name, setting in self.settings.items()},
+            "findings": [finding._asdict() for finding in self.findings],
+        }
+
+
+def audit(target: Target) -> Report:
+    return report(predict(sources.discover(target.root), target, whole_host=True))
+
+
+def check(given: Iterable[str], target: Target) -> Report:
+    return report(predict(Sources.of(read_files(given)), target, whole_host=False))
+
+
+def read_files(given: Iterable[str]) -> list[File]:
+    """The files that these profiles and paths stand for, each once."""
+    paths = {path.absolute(): path for name in given for path in profiles.files_of(name)}
+    return [sources.read_given(path) for path in paths.values()]
+
+
+def report(prediction: Prediction) -> Report:
+    return Report(
+        keys.show_version(prediction.host.version),
+        [printable(file.path) for file in prediction.sources.systemd],
+        _settings(prediction),
+        rules.judge(prediction),
+    )
+
+
+def _settings(prediction: Prediction) -> dict[str, Setting]:
+    host, boot = prediction.host, prediction.boot
+    doubtful = {write.step.path for write in boot.writes if not write.outcome.certain}
+    settings = {}
+    for path in sorted(set(_paths(prediction))):
+        winner = prediction.winner(path)
+        settings[printable(names.dotted(path))] = Setting(
+            next_boot=_shown(boot.values.get(path)),
+            source=printable(winner.place) if winner else None,
+            overridden=[printable(line.place) for line in prediction.plan.lines.get(path, ())[:-1]],
+            live=_shown((host.live or {}).get(path)),
+            procps=_shown(prediction.procps.values.get(path)),
+            container=_shown(simulation.in_container(path, boot, host)),
+            verified=bool(keys.lookup(path)) and path not in doubtful,
+        )
+    return settings
+
+
+def _paths(prediction: Prediction) -> Iterator[str]:
+    """Every key that the files name, and the known keys that a broken line or file was to set."""
+    paths = [*prediction.plan.lines, *prediction.procps_plan.lines]
+    for file in prediction.sources.loaded:
+        if codec := syntax.wide_encoding(file.content):
+            meant = syntax.as_systemd(file.path, file.content.decode(codec, "replace").encode())
+            paths += [line.path for line in meant.lines if keys.lookup(line.path)]
+    for path in paths:
+        if not spelling.is_malformed(path):
+            yield path
+        elif keys.lookup(visible := spelling.visible_part(path)):
+            yield visible
+
+
+def _shown(value: str | None) -> str | None:
+    return value and printable(value)

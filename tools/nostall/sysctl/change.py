@@ -1,0 +1,215 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What `apply` would change, and whether it may. Nothing here writes."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nostall.errors import CheckFailedError, NostallError
+from nostall.sysctl import disk, keys, live, names, profiles, rules, simulation, sources, values
+from nostall.sysctl.disk import Entry
+from nostall.sysctl.findings import Finding, RefusedError
+from nostall.sysctl.host import LIMIT, Host, Target
+from nostall.sysctl.loaders import Step
+from nostall.sysctl.prediction import Prediction, predict
+from nostall.sysctl.root import Root
+from nostall.sysctl.sources import LOCAL_FOLDER, File, Sources
+from nostall.sysctl.text import decode, printable
+
+# Warnings that tell of the host more than of the file, and do not stop an apply.
+_TOLERATED = ("beyond-tcp-mem", "module-not-loaded", "overridden")
+# What the rest of the host does to our lines.
+_FROM_OUTSIDE = (
+    *("overridden", "changed-by-other-key", "loaders-disagree", "hidden-file", "rejected"),
+    *("owned-by-tuned", "owned-by-bpftune", "beyond-tcp-mem", "module-not-loaded"),
+)
+
+
+class FileChange(NamedTuple):
+    name: str
+    before: Entry | None
+    content: bytes
+
+
+class Change(NamedTuple):
+    files: Sequence[FileChange]
+    steps: Sequence[Step]
+    before: Mapping[str, str]  # every key that the steps can change
+    after: Mapping[str, str]
+    findings: Sequence[Finding]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.files and not self.steps
+
+
+def local_folder(root: Root) -> Path:
+    return root.outside(root.resolve(LOCAL_FOLDER))
+
+
+def installed_name(file: File) -> str:
+    """The loaders read only *.conf, and systemd nothing that begins with a dot."""
+    name = file.name.lstrip(".")
+    return name if name.endswith(".conf") else f"{name}.conf"
+
+
+def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
+    alone = predict(Sources.of(given), target, whole_host=False)
+    placed = [File(f"{LOCAL_FOLDER}/{installed_name(file)}", file.content) for file in given]
+    together = predict(sources.discover(target.root, placed), target, whole_host=True)
+    ours = {file.path for file in placed}
+    outside = [f for f in rules.judge(together) if f.file in ours or f.code == "hidden-file"]
+    own = rules.judge(alone)
+    if not any(finding.code == "huge-without-limit" for finding in outside) and _limited(together):
+        own = [finding for finding in own if finding.code != "huge-without-limit"]
+    _refuse_faults(own, force)
+
+    told = [f for f in own if f.code not in _FROM_OUTSIDE and f.code != "assumption"]
+    told += [
+        finding
+        for finding in outside
+        if finding.code in _FROM_OUTSIDE
+        and (finding.file in ours or any(path in finding.message for path in ours))
+    ]
+    # Backwards, so that the collapse limit is on disk before the buffers that need it.
+    files = [
+        change
+        for file in reversed(sources.in_boot_order(placed))
+        if (change := _file_change(file, target.root))
+    ]
+    writes = [write for write in alone.boot.writes if write.absence in (None, "module")]
+    if target.image:
+        return Change(files, [], {}, {}, told)
+    steps = [w.step for w in writes if not _yields(w.step, together, ours)]
+    return Change(files, *_live_change(steps, alone.host), told)
+
+
+def _limited(together: Prediction) -> bool:
+    """Whether the host's other files set the collapse limit, and its kernel has it now."""
+    now = together.host.live
+    limit = together.boot.values.get(LIMIT, "0")
+    return limit != "0" and (now is None or now.get(LIMIT) == limit)
+
+
+def _refuse_faults(findings: Sequence[Finding], force: bool) -> None:
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        raise RefusedError("nothing was changed. Correct the errors above", errors)
+    warnings = [f for f in findings if f.severity == "warning" and f.code not in _TOLERATED]
+    if warnings and not force:
+        huge = any(finding.code == "huge-without-limit" for finding in warnings)
+        remedy = (
+            "These buffers need the collapse limit. Use `nostall sysctl apply conservative` "
+            "instead, or accept the stalls with --force"
+            if huge
+            else "Correct the warnings above, or accept them with --force"
+        )
+        raise RefusedError(f"nothing was changed. {remedy}", warnings)
+
+
+def _file_change(file: File, root: Root) -> FileChange | None:
+    try:
+        before = disk.read(local_folder(root) / file.name)
+    except OSError as error:
+        raise NostallError(
+            f"cannot replace {printable(file.path)}, as {error.strerror}. Move it away first"
+        ) from None
+    if before and root.text(file.path) == decode(file.content):
+        return None
+    return FileChange(file.name, before, file.content)
+
+
+def _yields(step: Step, together: Prediction, ours: set[str]) -> bool:
+    """Among our own profiles the same one wins now as at boot, whichever was applied last."""
+    winner = together.winner(step.path)
+    if not winner or winner.file in ours:
+        return False
+    return all(profiles.is_ours(file) for file in (winner.file, *ours))
+
+
+def _live_change(
+    wanted: Sequence[Step], host: Host
+) -> tuple[list[Step], dict[str, str], dict[str, str]]:
+    now = host.live or {}
+    steps = []
+    for step in sorted(wanted, key=lambda step: step.path != LIMIT):
+        key = keys.lookup(step.path, host.version)
+        if step.path not in now and (step.line.optional or (key and key.patch)):
+            continue
+        if reason := _obstacle(step, host):
+            raise CheckFailedError(
+                printable(
+                    f"nothing was changed. {step.line.place}: {names.dotted(step.path)} {reason}"
+                )
+            )
+        steps.append(step)
+
+    result = simulation.run(steps, host, at_boot=False, skips_equal=True)
+    for step, outcome, _ in result.writes:
+        if outcome.error and not step.line.optional:
+            raise CheckFailedError(
+                printable(
+                    f"nothing was changed. {step.line.place}: the running kernel would reject "
+                    f"{names.dotted(step.path)}, as {outcome.error}. Correct the value"
+                )
+            )
+    after = {path: value for path, value in result.state.items() if now.get(path) is not None}
+    if all(values.same(value, now[path] or "") for path, value in after.items()):
+        return [], {}, {}
+    touched = [*after, *(path for step in steps for path in _also_touched(step.path))]
+    before = {path: value for path, value in live.read_all(touched).items() if value is not None}
+    return [write.step for write in result.writes if not write.outcome.error], before, after
+
+
+def _obstacle(step: Step, host: Host) -> str | None:
+    now, key = host.live or {}, keys.lookup(step.path, host.version) or keys.Key()
+    by_hand = "so `undo` could not restore it. Put it in a file of its own, and copy that by hand"
+    if step.path not in now:
+        return "does not exist now. Load its module, correct the name, or prefix it with a -"
+    current = now[step.path]
+    if key.secret:
+        return "is a secret, which a snapshot must not hold. Put it in a file of its own"
+    if key.type == "action" or current is None:
+        return f"cannot be read back, {by_hand}"
+    if values.same(step.text, current):
+        return None
+    written = step.text.split()[0] if step.text.split() else ""
+    # For a key that turns something off for good, any value but 0 may do so.
+    if any(values.same(written, value) for value in key.one_way) or (
+        key.one_way and key.max is None and key.type == "int" and not values.same(written, "0")
+    ):
+        return f"cannot be set back without a reboot or a loss, {by_hand}"
+    if not live.is_writable(step.path):
+        return "is read-only here. Delete the line, or apply it on the host itself"
+    return None
+
+
+def _also_touched(path: str) -> list[str]:
+    key = keys.lookup(path) or keys.Key()
+    touched = [names.to_path(name) for name in key.coupled]
+    # Interfaces that have no value of their own follow the default, and some follow `all`.
+    for template in keys.TEMPLATES:
+        if f"/{template}/" in path:
+            touched += names.expand(path.replace(f"/{template}/", "/*/", 1), live.listing)
+    return touched
+
+
+def describe(change: Change) -> Iterator[str]:
+    for name, before, content in reversed(change.files):
+        path = f"{LOCAL_FOLDER}/{name}"
+        if before and before.link is not None:
+            yield printable(f"{path} is a link to {before.link}, and becomes a file.")
+        old, new = (
+            decode(text).splitlines() for text in (before.content if before else b"", content)
+        )
+        lines = list(
+            difflib.unified_diff(old, new, path if before else "/dev/null", path, lineterm="")
+        )
+        for line in lines or [f"{path}: written, with no line that differs"]:
+            yield printable(line.expandtabs())
+        yield ""
+    for path, value in change.after.items():
+        if not values.same(value, before_value := change.before.get(path, "")):
+            yield printable(f"{names.dotted(path)}: {before_value} -> {value}")
+            if (key := keys.lookup(path)) and key.caution:
+                yield f"    {key.caution}"

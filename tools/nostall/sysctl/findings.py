@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A finding, and the codes that one can have. A code never changes its meaning."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from nostall.errors import CheckFailedError
+from nostall.sysctl import names
+from nostall.sysctl.syntax import Line
+from nostall.sysctl.text import printable
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+# Each with its usual severity. Some are only a note where they are harmless or intended.
+CODES: dict[str, Severity] = {
+    "unreadable": "error",
+    "encoding": "error",
+    "byte-order-mark": "error",
+    "not-an-assignment": "error",
+    "line-too-long": "error",
+    "malformed-key": "error",
+    "rejected": "error",
+    "half-applied": "error",
+    "algorithm-missing": "error",
+    "line-ends": "warning",
+    "never-read": "warning",
+    "hidden-file": "warning",
+    "misread": "warning",
+    "too-few-fields": "warning",
+    "falling-order": "warning",
+    "misspelt-key": "warning",
+    "removed-key": "warning",
+    "missing-key": "warning",
+    "needs-patch": "warning",
+    "module-not-loaded": "warning",
+    "overridden": "warning",
+    "changed-by-other-key": "warning",
+    "loaders-disagree": "warning",
+    "owned-by-tuned": "warning",
+    "owned-by-bpftune": "warning",
+    "beyond-ram": "warning",
+    "beyond-tcp-mem": "warning",
+    "huge-without-limit": "warning",
+    "ignored-text": "note",
+    "no-effect": "note",
+    "below-default": "note",
+    "not-persistent": "note",
+    "drift": "note",
+    "not-in-containers": "note",
+    "assumption": "note",
+}
+
+
+class Finding(NamedTuple):
+    severity: Severity
+    code: str
+    key: str | None
+    file: str | None
+    line: int | None
+    message: str  # the reason, then the remedy
+
+
+class RefusedError(CheckFailedError):
+    def __init__(self, message: str, findings: Sequence[Finding]) -> None:
+        super().__init__(message)
+        self.findings = findings
+
+
+def about_file(
+    code: str, file: str | None, message: str, *, line: int | None = None, mild: bool = False
+) -> Finding:
+    severity = "note" if mild else CODES[code]
+    return Finding(severity, code, None, file and printable(file), line, printable(message))
+
+
+def about_key(code: str, line: Line, path: str, message: str, *, mild: bool = False) -> Finding:
+    finding = about_file(code, line.file, message, line=line.number, mild=mild)
+    return finding._replace(key=printable(names.dotted(path)))

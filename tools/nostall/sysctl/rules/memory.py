@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Findings about buffer sizes."""
+
+from collections.abc import Iterator
+
+from nostall.sysctl import profiles, simulation, values
+from nostall.sysctl.findings import Finding, about_key
+from nostall.sysctl.host import LIMIT
+from nostall.sysctl.prediction import Prediction
+from nostall.sysctl.text import show_bytes
+
+RMEM, WMEM, TCP_MEM = (f"net/ipv4/tcp_{name}" for name in ("rmem", "wmem", "mem"))
+# Unless tcp_mem is set, TCP is under pressure from a sixteenth of the RAM.
+DEFAULT_PRESSURE_SHARE = 16
+_IN_BYTES = (RMEM, WMEM, *(f"net/core/{s}mem_{w}" for s in "rw" for w in ("max", "default")))
+_IN_PAGES = (TCP_MEM, "net/ipv4/udp_mem")
+
+
+def judge(prediction: Prediction) -> Iterator[Finding]:
+    host = prediction.host
+    for path in (*_IN_BYTES, *_IN_PAGES):
+        fields = values.numbers(prediction.boot.values.get(path))
+        if not fields or not (line := prediction.winner(path)):
+            continue
+        for code, message, mild in (
+            _pages(fields, host.ram, host.page_size)
+            if path in _IN_PAGES
+            else _bytes(path, fields[-1], prediction)
+        ):
+            yield about_key(code, line, path, message, mild=mild)
+
+
+def _pages(fields: list[int], ram: int | None, page_size: int) -> Iterator[tuple[str, str, bool]]:
+    if ram and (size := max(fields) * page_size) > ram:
+        message = (
+            f"This key counts pages, not bytes: {max(fields)} is {show_bytes(size)}, and the host "
+            f"has {show_bytes(ram)}. Divide by {page_size}, or delete the line."
+        )
+        yield "beyond-ram", message, False
+
+
+def _bytes(path: str, size: int, prediction: Prediction) -> Iterator[tuple[str, str, bool]]:
+    ram = prediction.host.ram
+    holds = f"One socket may hold {show_bytes(size)}"
+    if ram and size > ram:
+        yield "beyond-ram", f"{holds}, and the host has {show_bytes(ram)}. Lower it.", False
+    elif path in (RMEM, WMEM) and (pressure := _pressure(prediction)) and size >= pressure:
+        message = (
+            f"{holds}, but from {show_bytes(pressure)} in all (net.ipv4.tcp_mem) the kernel "
+            "squeezes every TCP socket. `nostall sysctl size` gives values that fit together."
+        )
+        yield "beyond-tcp-mem", message, False
+
+    if path in (RMEM, WMEM):
+        usual = values.numbers(simulation.default(path, prediction.host))
+        if usual and size < usual[-1]:
+            message = (
+                f"The maximum, {show_bytes(size)}, is below this kernel's own "
+                f"{show_bytes(usual[-1])}. Delete the line, unless it is meant to save memory."
+            )
+            yield "below-default", message, True
+    if path == RMEM and size > profiles.HUGE_BYTES and (remedy := _unlimited(prediction)):
+        message = f"{holds}, and nothing bounds the stall when such a queue is collapsed. {remedy}"
+        yield "huge-without-limit", message, False
+
+
+def _pressure(prediction: Prediction) -> int | None:
+    host = prediction.host
+    if pages := values.numbers(prediction.boot.values.get(TCP_MEM)):
+        return pages[1] * host.page_size
+    return host.ram and host.ram // DEFAULT_PRESSURE_SHARE
+
+
+def _unlimited(prediction: Prediction) -> str | None:
+    """The remedy, if the collapse limit is not in force."""
+    smaller = f"keep to {show_bytes(profiles.HUGE_BYTES)}, as the profile `conservative` does"
+    if prediction.host.patched is False:
+        return f"This kernel lacks the nostall TCP patch: boot one that has it, or {smaller}."
+    limit = values.numbers(prediction.boot.values.get(LIMIT))
+    if limit and 0 < limit[0] <= profiles.HUGE_BYTES:
+        return None
+    return (
+        f"On a patched kernel set {profiles.COLLAPSE_LIMIT_KEY} to a few MiB, as the profile "
+        f"`collapse-limit` does; otherwise {smaller}."
+    )
