@@ -77,7 +77,9 @@ def _tcp() -> Iterator[Sample]:
 def _crypt() -> Iterator[Sample]:
     # A host without device-mapper volumes needs neither dmsetup nor root.
     if any(Path("/sys/block").glob("dm-*")):
-        yield from crypt_samples(process.run("dmsetup", "status", "--target", "crypt"))
+        # Otherwise one volume with an unusual name makes dmsetup fail for all.
+        status = process.run("dmsetup", "status", "--target", "crypt", "--manglename=none")
+        yield from crypt_samples(status)
     if XTSPROXY_PARAMETERS.exists():
         for route, count in xtsproxy_counts().items():
             meaning = "Cipher requests by the route that xtsproxy gave them."

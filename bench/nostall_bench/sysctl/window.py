@@ -44,7 +44,7 @@ def _transfer(network: Network, seconds: int) -> tuple[int, float]:
         assert server.stdout
         read = network.receiver.command(
             *(*python, reader.__file__, SENDER_ADDRESS, server.stdout.readline().strip()),
-            *("--cycles", 1, "--fast-seconds", seconds),
+            *("--cycles=1", "--fast-seconds", seconds, "--slow-seconds=1", "--slow-percent=100"),
         )
         with process.background(*read, stdout=subprocess.PIPE) as client:
             assert client.stdout

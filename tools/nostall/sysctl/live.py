@@ -10,7 +10,8 @@ from nostall.sysctl import keys, names, syntax, values
 from nostall.sysctl.text import decode, encode
 
 PROC_SYS = "/proc/sys"
-_READ_BYTES = 1 << 18
+# The kernel allocates as much as a read asks for, and gives most values in one read only.
+_READ_SIZES = (1 << 9, 1 << 18)
 
 
 def path_of(key: str) -> Path:
@@ -21,10 +22,12 @@ def read(path: str) -> str:
     """A key's value, with its fields joined by one space."""
     descriptor = os.open(f"{PROC_SYS}/{path}", os.O_RDONLY)
     try:
-        text = decode(os.read(descriptor, _READ_BYTES))
+        for size in _READ_SIZES:
+            if len(content := os.pread(descriptor, size, 0)) < size // 2:
+                break
     finally:
         os.close(descriptor)
-    return values.normalised(keys.lookup(path), text.removesuffix("\n"))
+    return values.normalised(keys.lookup(path), decode(content).removesuffix("\n"))
 
 
 def read_all(paths: Iterable[str]) -> dict[str, str | None]:

@@ -86,7 +86,7 @@ def write(key: Key | None, path: str, text: str, context: Context) -> Outcome:
     return outcome
 
 
-def _bounds(key: Key, hz: int) -> tuple[int, int]:
+def bounds(key: Key, hz: int) -> tuple[int, int]:
     low, high = {
         "int": (-INT_MAX - 1, INT_MAX),
         "uint": (0, UINT_MAX),
@@ -112,7 +112,7 @@ def _number_at(text: str, start: int, followers: str) -> tuple[int, str] | None:
 
 
 def _write_numbers(key: Key, path: str, text: str, context: Context, hz: int) -> Outcome:
-    low, high = _bounds(key, hz)
+    low, high = bounds(key, hz)
     unsigned = key.type in ("uint", "u8", "ulong", "unsigned-seconds")
     taken: list[int] = []
     spellings: list[str] = []
