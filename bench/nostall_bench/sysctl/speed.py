@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""How long audit takes: `python -m nostall_bench.sysctl.speed`, on an idle machine."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+from nostall.sysctl import profiles
+from nostall.sysctl.root import MAX_FILE_BYTES
+
+AUDIT = (str(Path(sys.executable).with_name("nostall")), "sysctl", "audit")
+BASELINE = (sys.executable, "-c", "import click")
+SIZES = (25_000, 50_000, 100_000)
+KINDS: dict[str, Callable[[int], str]] = {
+    "one key, overridden": lambda n: f"net.core.somaxconn = {n}",
+    "distinct unknown keys": lambda n: f"net.ipv4.tcp_key{n} = 1",
+    "distinct patterns": lambda n: f"net.ipv4.conf.*.key{n} = 1",
+}
+
+
+def seconds(command: Sequence[str]) -> float:
+    start = time.perf_counter()
+    status = subprocess.run(command, stdout=subprocess.DEVNULL).returncode
+    if status > 1:
+        raise click.ClickException(f"{command} failed with status {status}")
+    return time.perf_counter() - start
+
+
+def against_baseline(label: str, command: Sequence[str], runs: int) -> None:
+    # The first pair warms the caches. The two alternate, so that drift affects both.
+    pairs = [(seconds(BASELINE), seconds(command)) for _ in range(runs + 1)][1:]
+    base, ours = (statistics.median(times) for times in zip(*pairs, strict=True))
+    click.echo(f"{label}: {ours * 1e3:.0f} ms, {ours / base:.2f} x {base * 1e3:.0f} ms")
+
+
+@click.command()
+@click.option("--runs", type=click.IntRange(1), default=21, show_default=True)
+def main(runs: int) -> None:
+    """Time audit against `python -c 'import click'`, and on large files."""
+    against_baseline("this host", AUDIT, runs)
+    with tempfile.TemporaryDirectory() as root:
+        (folder := Path(root, "etc/sysctl.d")).mkdir(parents=True)
+        of_image = (*AUDIT, "--root", root)
+        for profile in profiles.PROFILES.values():
+            (folder / profile.name).write_bytes(profile.read_bytes())
+        against_baseline("an image with every profile", of_image, runs)
+
+        large = folder / "large.conf"
+        large.write_bytes(b"#" * (MAX_FILE_BYTES + 1))
+        against_baseline("and a file above 16 MiB", of_image, runs)
+        for kind, line in KINDS.items():
+            times = []
+            for size in SIZES:
+                large.write_text("".join(f"{line(n)}\n" for n in range(size)))
+                times.append(f"{size:,} lines {seconds(of_image):.1f} s")
+            click.echo(f"{kind}: {', '.join(times)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Images of hosts in a scratch folder, and the command line."""
+
+import json
+import subprocess
+import sys
+
+from nostall.sysctl import audit
+from nostall.sysctl.host import Target
+from nostall.sysctl.root import Root
+
+ETC = "etc/sysctl.d"
+VENDOR = "usr/lib/sysctl.d"
+
+
+def plant(folder, files):
+    """A text that begins with `-> ` is a link's target."""
+    for name, content in files.items():
+        (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            file.write_bytes(content)
+        elif content.startswith("-> "):
+            file.symlink_to(content[3:])
+        else:
+            file.write_text(content)
+    return folder
+
+
+def audited(folder, files, kernel="6.12", ram=64 << 30):
+    return audit.audit(Target(Root(plant(folder, files)), kernel, ram))
+
+
+def problems(report):
+    return [finding.code for finding in report.findings if finding.severity != "note"]
+
+
+def notes(report):
+    return [finding.code for finding in report.findings if finding.severity == "note"]
+
+
+def nostall(*arguments):
+    command = [sys.executable, "-m", "nostall", "sysctl", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def as_json(*arguments):
+    return json.loads(nostall(*arguments, "--json").stdout)
