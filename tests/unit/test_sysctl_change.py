@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from nostall.sysctl import disk, profiles, snapshots
+from nostall.errors import CheckFailedError
+from nostall.sysctl import audit, change, disk, live, profiles, snapshots
+from nostall.sysctl.host import Target
+from nostall.sysctl.root import Root
 from sysctl_image import ETC, nostall, plant
 
 FORMAT_1 = Path(__file__).with_name("snapshots") / "format-1.json"
@@ -50,6 +53,26 @@ def test_a_dry_run_and_a_refusal_write_nothing(image, tmp_path):
     assert sorted(image.rglob("*")) == before
     assert nostall("apply", "collapse-limit", "--root", image).returncode == 0
     assert nostall("apply", tmp_path / "huge.conf", "--root", image).returncode == 0
+
+
+def test_a_kernel_without_the_limit_refuses_the_large_buffers(tmp_path, monkeypatch):
+    defaults = {"rmem": "4096 131072 6291456", "wmem": "4096 16384 4194304", "notsent_lowat": "9"}
+    plant(tmp_path, {f"net/ipv4/tcp_{name}": f"{text}\n" for name, text in defaults.items()})
+    monkeypatch.setattr(live, "PROC_SYS", str(tmp_path))
+    monkeypatch.setattr(Target, "root", Root.empty())
+    files = audit.read_files(["long-fat-path"])
+    with pytest.raises(CheckFailedError, match=r"apply conservative.*--force"):
+        change.prepare(files, Target(), force=False)
+    forced = change.prepare(files, Target(), force=True)
+    assert sorted(forced.after) == sorted(f"net/ipv4/tcp_{name}" for name in defaults)
+
+
+@pytest.mark.parametrize("content", ["", "-> nowhere"])
+def test_nothing_does_not_replace_a_file(image, tmp_path, content):
+    before = files_in(image)
+    given = plant(tmp_path, {"mine.conf": content}) / "mine.conf"
+    assert nostall("apply", given, "--root", image).returncode == 1
+    assert files_in(image) == before
 
 
 def test_undo_does_not_lose_an_edit(image):

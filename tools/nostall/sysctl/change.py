@@ -64,6 +64,11 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
     if not any(finding.code == "huge-without-limit" for finding in outside) and _limited(together):
         own = [finding for finding in own if finding.code != "huge-without-limit"]
     _refuse_faults(own, force)
+    if not force and (empty := [file.path for file in given if not file.content]):
+        raise CheckFailedError(
+            f"nothing was changed. {printable(empty[0])} is empty, as after a failed command. "
+            "If it is meant to mask another file, add --force"
+        )
 
     told = [f for f in own if f.code not in _FROM_OUTSIDE and f.code != "assumption"]
     told += [

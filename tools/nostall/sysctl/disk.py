@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 def read(file: Path) -> Entry | None:
     try:
         status = file.lstat()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     if stat.S_ISLNK(status.st_mode):
         return Entry(link=str(file.readlink()))

@@ -76,6 +76,7 @@ def run(steps: Iterable[Step], host: Host, *, at_boot: bool, skips_equal: bool) 
     now = host.live if host.running and not at_boot else None
     state: dict[str, str] = {}
     taken: dict[str, None] = {}
+    by_leaf: dict[str, set[str]] = {}
     changed_by: dict[str, Step] = {}
     writes = []
 
@@ -101,23 +102,27 @@ def run(steps: Iterable[Step], host: Host, *, at_boot: bool, skips_equal: bool) 
             continue
         state[step.path], taken[step.path] = outcome.value, None
         changed_by.pop(step.path, None)
+        if key:
+            by_leaf.setdefault(step.path.rpartition("/")[2], set()).add(step.path)
         if key and not skipped and not (key.only_on_change and outcome.value == before):
-            for path, value in _effects(key, outcome.value, host, taken):
+            for path, value in _effects(key, outcome.value, host, by_leaf):
                 if path in taken and state[path] != value:
                     changed_by[path] = step
                 state[path] = value
     return Result(writes, {path: state[path] for path in taken}, state, changed_by)
 
 
-def _effects(key: Key, value: str, host: Host, set_so_far: Iterable[str]) -> list[tuple[str, str]]:
+def _effects(
+    key: Key, value: str, host: Host, set_so_far: Mapping[str, set[str]]
+) -> list[tuple[str, str]]:
     changes = []
     for name, rule in key.effects.items():
         new = {"same": value, "opposite": str(int(value == "0"))}.get(rule, rule)
         path = names.to_path(name)
         paths = list(host.matches.get(path, [path]))
         if "*" in path and not host.running:  # interfaces that only the files tell of
-            start, end = path.split("*")
-            paths += [p for p in set_so_far if p.startswith(start) and p.endswith(end)]
+            start, leaf = path.split("*/")
+            paths += [other for other in set_so_far.get(leaf, ()) if other.startswith(start)]
         changes += [(path, new) for path in paths]
     return changes
 

@@ -25,7 +25,7 @@ def judge(prediction: Prediction) -> Iterator[Finding]:
     sources = prediction.sources
     for file in (*sources.unlisted, *sources.loaded):
         if file.error:
-            yield _unreadable(file, file.error)
+            yield _unreadable(file, file.error, prediction.whole_host)
         else:
             yield from _contents(file, prediction.parsed[file.path])
     for file, hider in sources.hidden:
@@ -52,10 +52,10 @@ def has_bare_returns(file: File) -> bool:
     return bool(re.search(rb"\r[^\r\n\0]", file.content))
 
 
-def _unreadable(file: File, error: OSError) -> Finding:
+def _unreadable(file: File, error: OSError, whole_host: bool) -> Finding:
     if error.errno == errno.ENOENT:
         message = "This link leads nowhere, so it sets nothing. Remove it, or restore its target."
-        return about_file("unreadable", file.path, message, mild=True)
+        return about_file("unreadable", file.path, message, mild=whole_host)
     if isinstance(error, PermissionError):
         remedy = "What it sets is left out here: run this as root, or make it readable."
     elif error.errno == errno.EFBIG:
