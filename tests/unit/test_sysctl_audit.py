@@ -102,6 +102,12 @@ def test_the_json_names_the_winner_and_the_losers(tmp_path):
     assert nostall("audit", "--root", tmp_path).returncode == 1
 
 
+def test_to_procps_a_pattern_with_a_stray_separator_beats_a_keys_own_line(tmp_path):
+    text = "net.ipv4.conf.all.rp_filter = 1\n/net/ipv4/conf/*/rp_filter = 2\n"
+    setting = audited(tmp_path, {f"{ETC}/a.conf": text}).settings["net.ipv4.conf.all.rp_filter"]
+    assert (setting.next_boot, setting.procps) == ("1", "2")
+
+
 def test_files_that_no_loader_reads(tmp_path):
     setting = "vm.swappiness = 1\n"
     files = {

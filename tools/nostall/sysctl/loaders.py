@@ -55,14 +55,23 @@ def systemd(lines: Iterable[Line], matches: Mapping[str, Sequence[str]]) -> Plan
 
 def procps(lines: Sequence[Line], matches: Mapping[str, Sequence[str]]) -> Plan:
     """procps writes every line in turn, so a rejected winner leaves the line before it."""
-    shielded = {line.path for line in lines if line.shields}
+    shielded = {line.spelled for line in lines}
     steps = []
     history: dict[str, list[Line]] = {}
     for line in lines:
         if line.value is None:
             continue
         found = matches[line.path] if names.is_pattern(line.path) else ()
-        for path in [path for path in found if path not in shielded] if found else [line.path]:
+        free = [path for path in found if _as_spelled(path, line) not in shielded]
+        for path in free if found else [line.path]:
             steps.append(Step(line, path, line.value))
             history.setdefault(path, []).append(line)
     return Plan(steps, history)
+
+
+def _as_spelled(match: str, pattern: Line) -> str:
+    """To procps, a key's own line beats a pattern only if both have the same stray separators."""
+    parts = iter(match.split("/"))
+    return "/".join(
+        part if part in ("", ".") else next(parts) for part in pattern.spelled.split("/")
+    )

@@ -20,7 +20,7 @@ class Line(NamedTuple):
     path: str
     value: str | None  # None in a bare `-key`, which only keeps patterns off the key
     optional: bool = False
-    shields: bool = True  # whether patterns leave this key alone
+    spelled: str = ""  # the path with any stray separators, which procps keeps
 
     @property
     def place(self) -> str:
@@ -63,10 +63,12 @@ def as_procps(file: str, content: bytes) -> list[Line]:
         name, equals, value = text.removeprefix("-").partition("=")
         spelled = names.spelled_path(name.rstrip(_PROCPS_SPACE).removeprefix("-"))
         path = names.simplified(spelled)
-        # procps uses the path as spelled: one that ends in a separator is no file.
+        # A path that ends in a separator is no file, but glob() forgives one after a plain name.
+        if names.is_pattern(path) and not names.is_pattern(path.rpartition("/")[2]):
+            spelled = spelled.rstrip("/")
         if path and (equals or text[0] == "-") and not spelled.endswith("/"):
             given = _hidden(path, value.strip(_PROCPS_SPACE)) if equals else None
-            lines.append(Line(file, number, path, given, text[0] == "-", spelled == path))
+            lines.append(Line(file, number, path, given, text[0] == "-", spelled))
     return lines
 
 
