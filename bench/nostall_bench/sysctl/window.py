@@ -17,8 +17,8 @@ from nostall_bench.tcp import daemon, reader
 from nostall_bench.tcp.network import SENDER_ADDRESS, Network, long_path
 from nostall_bench.tcp.scenario import HYSTART
 
-# The sender's features to turn off: 64 KiB at a time, a packet at a time, or each packet in a
-# buffer of its own, as a network card's driver would have it.
+# The sender's features to turn off: none, so that packets arrive merged; segmentation, so that
+# they arrive one at a time; and scatter-gather too, so that each has a buffer of its own.
 PACKETS = {"offloaded": (), "paged": ("tso", "gso"), "linear": ("tso", "gso", "sg")}
 LAST_SECONDS = 2
 
