@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The window that a sized file gives. In the lab: `python -m nostall_bench.sysctl.window`."""
+
+import json
+import re
+import subprocess
+import sys
+
+import click
+
+from nostall import process
+from nostall.errors import NostallError
+from nostall.sysctl import host, keys, live, sizing
+from nostall.vm.initramfs import inside_lab
+from nostall_bench import environment
+from nostall_bench.tcp import daemon, reader
+from nostall_bench.tcp.network import SENDER_ADDRESS, Network, long_path
+from nostall_bench.tcp.scenario import HYSTART
+
+# The sender's features to turn off: none, so that packets arrive merged; segmentation, so that
+# they arrive one at a time; and scatter-gather too, so that each has a buffer of its own.
+PACKETS = {"offloaded": (), "paged": ("tso", "gso"), "linear": ("tso", "gso", "sg")}
+LAST_SECONDS = 2
+
+
+def measure(sized: sizing.Sizing, packets: str, seconds: int) -> tuple[int, float]:
+    """The largest window that the sender was offered, and the goodput at the end in Mb/s."""
+    with long_path(sized.need.rtt * 1e3, round(sized.need.rate / 1e6)) as network:
+        own = [f"{key}={text}" for key, text, _ in sizing.settings(sized) if "tcp_mem" not in key]
+        for end in (network.sender, network.receiver):
+            end.run("sysctl", "--ignore", *own)
+        if features := PACKETS[packets]:
+            network.sender.ip("link set eth0 gso_max_segs 1")
+            switches = (word for feature in features for word in (feature, "off"))
+            network.sender.run("ethtool", "--features", "eth0", *switches)
+        return _transfer(network, seconds)
+
+
+def _transfer(network: Network, seconds: int) -> tuple[int, float]:
+    python = (sys.executable, "-I", "-S")
+    serve = network.sender.command(*python, daemon.__file__, "--address", SENDER_ADDRESS)
+    windows, samples = [0], []
+    with process.background(*serve, stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        read = network.receiver.command(
+            *(*python, reader.__file__, SENDER_ADDRESS, server.stdout.readline().strip()),
+            *("--cycles=1", "--fast-seconds", seconds, "--slow-seconds=1", "--slow-percent=100"),
+        )
+        with process.background(*read, stdout=subprocess.PIPE) as client:
+            assert client.stdout
+            for line in client.stdout:
+                samples.append(json.loads(line))
+                sockets = network.sender.run("ss", "--tcp", "--info")
+                windows += map(int, re.findall(r"snd_wnd:(\d+)", sockets))
+                if len(samples) == seconds:
+                    last = samples[-LAST_SECONDS:]
+                    rate = sum(s["bytes"] for s in last) / sum(s["seconds"] for s in last)
+                    return max(windows), rate * 8 / 1e6
+    raise NostallError("the reader failed: see its message above")
+
+
+@click.command()
+@click.option("--rtt-ms", type=click.IntRange(1, 2000), default=300, show_default=True)
+@click.option("--rate-mbit", type=click.IntRange(1), default=400, show_default=True)
+@click.option("--seconds", type=click.IntRange(LAST_SECONDS), default=10, show_default=True)
+@click.option("--overhead", type=click.IntRange(1, 8), multiple=True, default=(1, 2, 4))
+@click.option("--packets", type=click.Choice(list(PACKETS)), multiple=True, default=tuple(PACKETS))
+def main(
+    rtt_ms: int, rate_mbit: int, seconds: int, overhead: tuple[int, ...], packets: tuple[str, ...]
+) -> None:
+    """Print the window and goodput for each kind of packet and size of buffer."""
+    if not inside_lab():
+        raise NostallError("this changes sysctls: run it under `nostall vm run`")
+    version = keys.parse_version(host.running_release())
+    # Both ends share one kernel's memory here, and its pressure is not what we measure.
+    tcp_mem = " ".join([str(environment.memory_pages() * 3 // 4)] * 3)
+    click.echo(f"Linux {host.running_release()}, {rtt_ms} ms, {rate_mbit} Mb/s")
+    with (
+        live.temporarily(live.path_of("net.ipv4.tcp_mem"), tcp_mem),
+        live.temporarily(HYSTART, "0"),
+    ):
+        for kind in packets:
+            for factor in overhead:
+                need = sizing.Need(rtt_ms / 1e3, rate_mbit * 1e6, 1, 1 << 40, version)
+                sized = sizing.size(need._replace(overhead=factor))
+                window, goodput = measure(sized, kind, seconds)
+                click.echo(
+                    f"{kind:10} buffer {sized.receive_buffer >> 20:4} MiB, wanted window "
+                    f"{sized.window >> 20} MiB: offered {window / 2**20:.1f} MiB, "
+                    f"{goodput:.0f} Mb/s"
+                )
+
+
+if __name__ == "__main__":
+    process.run_program(main)
