@@ -78,7 +78,7 @@ class CryptSettings:
 
 # The benchmark of "Speeding up Linux disk encryption", with upstream's flags added.
 PUBLISHED = CryptSettings(
-    variants=("plain", "default", "no-workqueue", "force-inline"),
+    variants=("plain", "default", "no-workqueue", *OURS),
     disks=("ram",),
     sector_bytes=(512,),
     patterns=("readwrite",),
