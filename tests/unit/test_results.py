@@ -28,8 +28,6 @@ def tcp():
     return result.load(SAVED / "tcp-format-1.json")
 
 
-
-
 def test_text_in_a_file_stays_text(tcp, shown):
     tcp["environment"]["kernel"] = "[bold]6.12[/x]:smile:\x1b[2J"
     tcp["skipped"] = {"[red]": "[/red]"}

@@ -27,7 +27,8 @@ JOBS_IN_ONE_FIO = 128
 
 def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
     """Return the records in their order, and the reason for all that could not run."""
-    process.require("dmsetup", "fio", *(["bpftrace"] if settings.trace or settings.profile else []))
+    probes = ["bpftrace"] if settings.trace or settings.profile else []
+    process.require("cryptsetup", "dmsetup", "fio", *probes)
     cells, skipped = settings.cells(len(os.sched_getaffinity(0))), {}
     writable = not settings.device or settings.overwrite
     _check_memory(settings, cells)
@@ -46,7 +47,7 @@ def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
             if writable:
                 fio.fill(disk, settings.disk_mib)
             for sector_bytes, group in itertools.groupby(on_disk, lambda cell: cell.sector_bytes):
-                table = volumes.default_table(disk, settings.disk_mib, sector_bytes)
+                table = volumes.luks_table(disk, settings.disk_mib, sector_bytes)
                 with _targets(settings, table, writable, skipped) as targets:
                     plan = _plan(settings, targets, list(group), first=not records)
                     records += _measure(settings, plan, writable)

@@ -4,6 +4,7 @@
 import contextlib
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,11 +29,24 @@ class UnsupportedError(Exception):
     """This kernel cannot run a variant."""
 
 
-def default_table(disk: Path, mib: int, sector_bytes: int) -> CryptTable:
-    """What cryptsetup loads for a LUKS volume with a detached header."""
-    options = (f"sector_size:{sector_bytes}",) if sector_bytes != 512 else ()
-    key = secrets.token_hex(KEY_BITS // 8)
-    return CryptTable(mib * 2048, CIPHER, key, str(disk), options=options)
+def luks_table(disk: Path, mib: int, sector_bytes: int) -> CryptTable:
+    """What cryptsetup loads for a new LUKS2 volume. Its header is detached, and not on `disk`."""
+    name, passphrase = f"nostall-{os.getpid()}-luks", secrets.token_hex()
+    with tempfile.TemporaryDirectory() as folder:
+        luks = ("cryptsetup", f"--header={folder}/header", "--key-file=-")
+        process.run(
+            *(*luks, "luksFormat", "--batch-mode", "--type=luks2", f"--cipher={CIPHER}"),
+            *(f"--key-size={KEY_BITS}", f"--sector-size={sector_bytes}"),
+            # The passphrase is random and soon forgotten, so a slow hash adds nothing.
+            *("--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000", "--luks2-keyslots-size=1M", disk),
+            stdin=passphrase,
+        )
+        process.run(*luks, "open", "--readonly", "--disable-keyring", disk, name, stdin=passphrase)
+    try:
+        table = CryptTable.parse(process.run("dmsetup", "table", "--showkeys", name))
+    finally:
+        process.run("cryptsetup", "close", name)
+    return replace(table, sectors=mib * 2048, device=str(disk))
 
 
 @contextlib.contextmanager
