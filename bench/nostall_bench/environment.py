@@ -21,6 +21,7 @@ def memory_bytes() -> int:
 def describe() -> Record:
     cpu = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return {
+        "host": platform.node(),
         "kernel": platform.release(),
         "kernel_build": platform.version(),
         "cpu": cpu[1] if cpu else platform.machine(),

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich import box
 from rich.table import Table
 
-from nostall.trace.latency import Latency
-from nostall_bench.result import Result
+from nostall_bench.result import Record, Result
 
 
 def duration(nanoseconds: float | None) -> str:
@@ -44,7 +43,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return made
 
 
-def histograms(latencies: Mapping[str, Latency]) -> Table:
+def histograms(latencies: Mapping[str, Record]) -> Table:
     """Several histograms side by side, without the buckets that are empty in all."""
     counts = [
         {(bucket["min_ns"], bucket["max_ns"]): bucket["count"] for bucket in latency["histogram"]}

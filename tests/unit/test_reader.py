@@ -24,6 +24,9 @@ class Link:
     def queued(self):
         return 7 if self.phase == "slow" else 0
 
+    def received(self):
+        return 0
+
     def read(self, most, timeout):
         assert timeout > 0
         self.now += 0.25

@@ -25,8 +25,12 @@ def search_path() -> str:
     return f"{os.environ.get('PATH', os.defpath)}:{SYSTEM_PATH}"
 
 
+def find(program: str) -> str | None:
+    return shutil.which(program, path=search_path())
+
+
 def require(*programs: str) -> None:
-    missing = [name for name in programs if not shutil.which(name, path=search_path())]
+    missing = [name for name in programs if not find(name)]
     if missing:
         raise NostallError(
             f"missing programs: {', '.join(missing)}. Install them, or run `make setup`."

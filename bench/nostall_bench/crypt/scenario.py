@@ -13,11 +13,11 @@ from nostall.crypt import mapper
 from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
 from nostall.progress import say
-from nostall.trace.latency import trace_latency
 from nostall_bench import environment
 from nostall_bench.crypt import cpu, disks, fio, volumes
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
+from nostall_bench.latency import trace_latency
 from nostall_bench.result import Record
 
 Watcher = Callable[[Target], contextlib.AbstractContextManager[Record]]
@@ -112,7 +112,7 @@ def _timed(milliseconds: int, target: Target) -> Iterator[Record]:
 
 @contextlib.contextmanager
 def _traced(_target: Target) -> Iterator[Record]:
-    with trace_latency("crypt.bt") as latency:
+    with trace_latency(Path(__file__).with_name("requests.bt")) as latency:
         yield {"kind": "traced", "latency": latency}
 
 

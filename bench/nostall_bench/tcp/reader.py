@@ -19,6 +19,7 @@ from typing import TypedDict
 
 CONNECT_SECONDS = 30
 SO_RCVBUFFORCE = 33
+BYTES_RECEIVED = slice(128, 136)  # in struct tcp_info
 
 
 class Sample(TypedDict):
@@ -28,6 +29,8 @@ class Sample(TypedDict):
     bytes: int
     seconds: float
     queued: int
+    received: int
+    at: float
 
 
 class Flows:
@@ -59,6 +62,12 @@ class Flows:
     def queued(self) -> int:
         counts = (fcntl.ioctl(peer, termios.FIONREAD, bytes(4)) for peer in self.peers)
         return sum(int.from_bytes(count, sys.byteorder) for count in counts)
+
+    def received(self) -> int:
+        """By the kernel's count, which the reader's own is checked against."""
+        option = socket.IPPROTO_TCP, socket.TCP_INFO, BYTES_RECEIVED.stop
+        infos = (peer.getsockopt(*option) for peer in self.peers)
+        return sum(int.from_bytes(info[BYTES_RECEIVED], sys.byteorder) for info in infos)
 
 
 def read_until(flows: Flows, deadline: float, quota: float) -> int:
@@ -93,6 +102,8 @@ def oscillate(
                     bytes=count,
                     seconds=now - previous,
                     queued=flows.queued(),
+                    received=flows.received(),
+                    at=now,
                 )
                 previous = now
 

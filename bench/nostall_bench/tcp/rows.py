@@ -88,7 +88,6 @@ SUITES: dict[str, tuple[Row, ...]] = {
         replace(_variation("loss-137", 137), loss_percent=0.01, repeats=5),
         replace(_variation("reorder-137", 137), reorder_percent=1),
         replace(_variation("bbr-137", 137), congestion="bbr"),
-        replace(_variation("bbr-loss-51", 51), congestion="bbr", loss_percent=0.05, repeats=5),
         replace(_variation("ipv6-137", 137), ipv6=True),
         replace(_variation("16-flows-17", 17), flows=16),
     ),

@@ -10,8 +10,8 @@ from pathlib import Path
 from nostall import process
 from nostall.progress import say
 from nostall.sysctl import live, profiles
-from nostall.trace.latency import trace_latency
 from nostall_bench import environment
+from nostall_bench.latency import trace_latency
 from nostall_bench.result import Record
 from nostall_bench.tcp import workloads
 from nostall_bench.tcp.network import NETEM_PACKETS, Namespace, long_path
@@ -62,7 +62,7 @@ def _run_cell(cell: Cell) -> Record:
         record: Record = {"cell": asdict(cell), "sysctls": _sysctls(network.receiver)}
         with contextlib.ExitStack() as observers:
             if row.observed:
-                tracer = trace_latency("collapse.bt", cell.limit)
+                tracer = trace_latency(Path(__file__).with_name("making_room.bt"), cell.limit)
                 record["latency"] = observers.enter_context(tracer)
             if row.observed and not row.scripted:
                 record["bystander"] = observers.enter_context(

@@ -31,7 +31,7 @@ def inside_lab() -> bool:
 
 def _static_busybox() -> str:
     process.require("busybox")
-    busybox = shutil.which("busybox", path=process.search_path())
+    busybox = process.find("busybox")
     assert busybox
     if "INTERP" in process.run("readelf", "--program-headers", busybox):
         raise NostallError(

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Timing the kernel around a workload, with one of the harnesses' bpftrace scripts."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from nostall.trace import bpftrace
+from nostall_bench.result import Record
+
+TOTALS = ("total_ns", "longest_above_ns", "longest_within_ns")
+
+
+@contextlib.contextmanager
+def trace_latency(script: Path, *arguments: int) -> Iterator[Record]:
+    """The record is filled in when the block ends."""
+    latency: Record = {}
+    with bpftrace.running(script.read_text(), *arguments) as maps:
+        yield latency
+    latency["histogram"] = bpftrace.histogram(maps, "@latency_ns")
+    latency["longest_ns"] = maps.get("@longest_ns")
+    latency |= {name: maps[f"@{name}"] for name in TOTALS if maps.get(f"@{name}")}
+    if stalls := maps.get("@stall_ns"):
+        latency["stalls"] = [
+            {"at": tenth / 10, "ns": stalls[str(tenth)]} for tenth in sorted(map(int, stalls))
+        ]

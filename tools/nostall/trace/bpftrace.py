@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Running a bpftrace script for the length of a `with` block."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypedDict
+
+from nostall import process
+from nostall.errors import NostallError
+
+Maps = dict[str, Any]
+
+
+class Bucket(TypedDict):
+    min_ns: int
+    max_ns: int
+    count: int
+
+
+class TracerError(NostallError):
+    """The tracer is missing, or could not attach."""
+
+
+def histogram(maps: Maps, name: str) -> list[Bucket]:
+    return [
+        Bucket(min_ns=bucket["min"], max_ns=bucket["max"], count=bucket["count"])
+        for bucket in maps.get(name, [])
+        if bucket["count"] and "min" in bucket
+    ]
+
+
+def _read(lines: Iterator[str], on_line: Callable[[str], None]) -> Maps:
+    maps: Maps = {}
+    for record in map(json.loads, filter(str.strip, lines)):
+        if record["type"] in ("hist", "map"):
+            maps.update(record["data"])
+        elif record["type"] == "printf":
+            on_line(record["data"])
+    return maps
+
+
+@contextlib.contextmanager
+def running(
+    script: str, *arguments: int, on_line: Callable[[str], None] = lambda _: None
+) -> Iterator[Maps]:
+    """The script must greet from BEGIN. Its maps are filled in when the block ends."""
+    if not process.find("bpftrace"):
+        raise TracerError("bpftrace is not installed")
+    command = ["bpftrace", "-f", "json", "-B", "line", "-e", script, *map(str, arguments)]
+    with (
+        tempfile.TemporaryFile("w+") as complaints,
+        ThreadPoolExecutor(1) as pool,
+        process.background(*command, stdout=subprocess.PIPE, stderr=complaints) as tracer,
+    ):
+
+        def failure() -> TracerError:
+            complaints.seek(0)
+            return TracerError(
+                "bpftrace could not attach; it needs root, and a kernel with BTF and kprobes: "
+                + " ".join(complaints.read().split())[:500]
+            )
+
+        assert tracer.stdout
+        # bpftrace relays the greeting only after it has attached every probe.
+        if not any('"printf"' in line for line in tracer.stdout):
+            raise failure()
+        reading = pool.submit(_read, tracer.stdout, on_line)
+        maps: Maps = {}
+        yield maps
+        tracer.send_signal(signal.SIGINT)
+        maps.update(reading.result())
+        if tracer.wait():
+            raise failure()
