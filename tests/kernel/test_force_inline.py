@@ -13,9 +13,10 @@ import pytest
 
 import disks
 from disks import KIB, digest, paths_taken
-from nostall.crypt import mapper
+from nostall.crypt import devices, mapper
 from nostall.crypt.table import NO_WORKQUEUE, XTSPROXY_CIPHER
 from nostall.process import CommandError, run
+from nostall.trace import bpftrace
 
 ASYNC_CIPHER = "capi:cryptd(xts(ecb(aes-generic)))-plain64"
 
@@ -62,6 +63,24 @@ def test_only_the_queued_paths_use_dm_crypts_threads(on, size, queued):
             disks.read(node, 0, size * KIB)
     assert sum("workqueue=kcryptd-" in line for line in trace) == (2 if queued else 0)
     assert any("[dmcrypt_write" in line for line in trace) == queued
+
+
+ENDED_ON = """
+BEGIN { printf("tracing\\n"); }
+kprobe:clone_endio { @disks[((struct bio *)arg0)->bi_bdev->bd_disk->disk_name] = count(); }
+"""
+
+
+def test_a_decrypted_read_no_longer_points_at_the_disk_below():
+    """That disk can be a multipath leg, which may be freed while the read waits for its cipher."""
+    with (
+        disks.null_disk("hardirq") as disk,
+        disks.inline_volume(disks.table_for(disk)) as node,
+        bpftrace.running(ENDED_ON) as maps,
+    ):
+        ours = devices.find("ours").sysfs.name
+        disks.read(node, 0, 132 * KIB)
+    assert maps["@disks"] == {ours: 2}
 
 
 def test_one_softirq_pass_decrypts_at_most_128_kib():
