@@ -18,6 +18,12 @@ def memory_bytes() -> int:
     return memory_pages() * os.sysconf("SC_PAGE_SIZE")
 
 
+def busy_seconds() -> float:
+    """Of all CPUs. Idle time is counted exactly, where user and system time are sampled."""
+    up, idle = map(float, Path("/proc/uptime").read_text().split())
+    return up * os.sysconf("SC_NPROCESSORS_ONLN") - idle
+
+
 def describe() -> Record:
     cpu = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return {

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A result file that grows as its runs finish, and that an interrupted run continues."""
 
+import copy
 import threading
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,7 +18,8 @@ SAME_MACHINE = ("kernel", "kernel_build", "cpu", "cpus", "clock", "accelerator",
 class Journal:
     """`remaining` is what is still to run. Only TCP cells are kept from an earlier file."""
 
-    def __init__(self, path: Path, settings: harnesses.Settings) -> None:
+    def __init__(self, path: Path, settings: harnesses.Settings, label: str = "") -> None:
+        self._label = label
         self.path = result.prepare_path(path)
         self.remaining = settings
         self._settings = asdict(settings)
@@ -47,7 +49,7 @@ class Journal:
     def add(self, part: Result) -> None:
         with self._lock:
             if self._whole is None:
-                self._whole = part
+                self._whole = copy.deepcopy(part)
             else:
                 before, now = self._whole["environment"], part["environment"]
                 if changed := [key for key in SAME_MACHINE if before.get(key) != now.get(key)]:
@@ -55,5 +57,7 @@ class Journal:
                 self._whole["runs"] += part["runs"]
                 self._whole["skipped"] |= part["skipped"]
             self._whole["settings"] = self._settings
+            if self._label:
+                self._whole["environment"]["label"] = self._label
             if self._whole["runs"] or self._whole["skipped"]:
                 result.save(self._whole, self.path)

@@ -1,42 +1,75 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Printing a result. Everything shown comes from the saved file."""
+"""Printing results. Everything shown comes from the saved files."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
-from rich.console import Console
-from rich.errors import NotRenderableError
+from rich.console import Console, RenderableType
 
 from nostall.errors import NostallError
-from nostall_bench import result
-from nostall_bench.crypt import summary as crypt_summary
-from nostall_bench.tcp import summary as tcp_summary
+from nostall.sysctl.text import printable
+from nostall_bench import comparison, tables, views
+from nostall_bench.comparison import Comparison
+from nostall_bench.views import View
 
-RENDERERS = {
-    "tcp": tcp_summary.render,
-    "tcp-calibration": tcp_summary.render_calibration,
-    "crypt": crypt_summary.render,
-}
+MOST_ROWS = 30
+# These say how much was run, not what.
+AMOUNTS = ("rounds", "cycles", "cells", "variants", "trace", "profile")
 
 
-def show(path: Path) -> None:
-    saved = result.load(path)
+def as_text(parts: Sequence[RenderableType], width: int | None = None) -> str:
     # A file's text is never markup.
-    console = Console(markup=False, emoji=False, highlight=False)
-    try:
-        parts = RENDERERS[saved["harness"]](saved)
-        parts += [f"Not run: {name}: {reason}" for name, reason in saved["skipped"].items()]
-        with console.capture() as captured:
-            console.print(*parts, sep="\n")
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        NotRenderableError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise NostallError(
-            f"{path} is damaged or from another harness ({error!r}): "
-            "give a file as `nostall bench` wrote it"
-        ) from None
-    print(f"\n{captured.get()}Raw samples: {path}")
+    console = Console(width=width, color_system=None, markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        console.print(*parts, sep="\n")
+    return captured.get()
+
+
+def _comparisons(compared: Sequence[Comparison], everything: bool) -> list[RenderableType]:
+    if not compared:
+        return []
+    margin = f"{compared[0].margin:.0%}"
+    parts: list[RenderableType] = [
+        "",
+        f"Is it real? {comparison.tally(compared)}. Within {margin} is no difference.",
+    ]
+    if len(compared) > MOST_ROWS and not everything:
+        compared = [each for each in compared if each.verdict == "worse"]
+        parts.append("Only the worse are listed: `nostall report --all` has every one.")
+    rows = [tables.comparison_row(each) for each in compared]
+    return parts + ([tables.table(tables.COMPARISON_HEADINGS, rows)] if rows else [])
+
+
+def show(view: View, everything: bool = False) -> None:
+    with views.blaming(view.path):
+        parts = [f"{view.title}. {tables.describe_machine(view.result)}", *view.tables]
+        listed = [each for each in view.series if everything or len(each.values) > 1]
+        if listed and (everything or len(listed) <= MOST_ROWS):
+            parts.append(tables.table(tables.SERIES_HEADINGS, map(tables.series_row, listed)))
+        parts += _comparisons(view.comparisons, everything)
+        text = as_text([*parts, *view.verdict])
+    print(f"\n{text}Raw samples: {printable(str(view.path))}")
+
+
+def compare(old: View, new: View) -> list[Comparison]:
+    """Print how each figure that both have has changed."""
+    with views.blaming(old.path, new.path):
+        instructions = all(comparison.counts_instructions(each.result) for each in (old, new))
+        compared = comparison.between(old.series, new.series, instructions)
+        if old.result["harness"] != new.result["harness"] or not compared:
+            raise NostallError(
+                f"{old.path} and {new.path} have no figure in common: "
+                "give two results of one `nostall bench` command"
+            )
+        before, after = old.result["settings"], new.result["settings"]
+        changed = [key for key in before if key not in AMOUNTS and before[key] != after.get(key)]
+        parts: list[RenderableType] = [
+            f"Old: {tables.describe_machine(old.result)}",
+            f"New: {tables.describe_machine(new.result)}",
+            *_comparisons(compared, everything=True),
+            *views.mismatches([old, new]),
+            *(f"Warning: the setting {k} was {before[k]}, and is {after.get(k)}." for k in changed),
+        ]
+        if not instructions:
+            parts.append("These runs did not take turns, so a drift of the machine can mislead.")
+        print(as_text(parts), end="")
+    return compared

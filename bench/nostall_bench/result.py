@@ -4,6 +4,7 @@
 import json
 import os
 import time
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
@@ -14,6 +15,8 @@ FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 << 20
 
 Record = dict[str, Any]
+# What a harness yields: the runs since its last batch, and the reason for all that cannot run.
+Batches = Generator[tuple[list[Record], dict[str, str]], None, None]
 
 
 class Result(TypedDict):

@@ -8,7 +8,7 @@ import pytest
 
 from nostall.process import run
 from nostall_bench import harnesses
-from nostall_bench.tcp import calibration, scenario
+from nostall_bench.tcp import calibration, scenario, tuning
 from nostall_bench.tcp.figures import figures
 from nostall_bench.tcp.rows import MIB, ROWS, Row
 from nostall_bench.tcp.settings import CalibrationSettings, Cell, TcpSettings
@@ -20,7 +20,7 @@ QUICK = Row("quick", MIB, rtt_ms=20, rate_mbit=20, fast_seconds=1, slow_seconds=
 def machine_is_left_as_it_was():
     def state():
         keys = ("net.ipv4.tcp_mem", "net.ipv4.tcp_rmem", "net.ipv4.tcp_collapse_max_bytes")
-        switches = [path.read_text() for path in (scenario.HYSTART, scenario.SKIP_ABOVE)]
+        switches = [path.read_text() for path in (tuning.HYSTART, scenario.SKIP_ABOVE)]
         return [run("ip", "netns", "list"), run("sysctl", *keys), switches]
 
     before = state()

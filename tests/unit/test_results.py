@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from nostall.errors import NostallError
-from nostall_bench import report, result, tables
+from nostall.trace.common import duration
+from nostall_bench import report, result
 
 SAVED = Path(__file__).with_name("results")
 
@@ -62,7 +63,7 @@ def test_a_bad_file_is_refused_with_the_cause(tcp, shown, damage, complaint):
 
 @pytest.mark.parametrize(
     ("nanoseconds", "text"),
-    [(512, "512 ns"), (999_700, "1 ms"), (483_210, "483 us"), (2.5e9, "2.5 s"), (None, "no call")],
+    [(512, "512 ns"), (999_700, "1 ms"), (483_210, "483 us"), (2.5e9, "2.5 s")],
 )
 def test_durations(nanoseconds, text):
-    assert tables.duration(nanoseconds) == text
+    assert duration(nanoseconds) == text

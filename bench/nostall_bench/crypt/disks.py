@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
+from nostall_bench import leftovers
 
 NULL_BLK = Path("/sys/kernel/config/nullb")
 # null_blk's irqmode, by the context in which the disk completes a request
@@ -23,11 +24,11 @@ def ram_disk(mib: int) -> Iterator[Path]:
             "this machine has RAM disks already: if nothing needs them, `rmmod brd`; or use --vm"
         )
     process.run("modprobe", "brd", "rd_nr=1", f"rd_size={mib * 1024}")
-    try:
-        yield Path("/dev/ram0")
-    finally:
-        _let_udev_finish()
-        process.run("rmmod", "brd")
+    with leftovers.undone_by("rmmod", "brd"):
+        try:
+            yield Path("/dev/ram0")
+        finally:
+            _let_udev_finish()
 
 
 def _let_udev_finish() -> None:
@@ -43,10 +44,11 @@ def null_disk(mib: int, completion: str, **settings: int) -> Iterator[Path]:
     with contextlib.ExitStack() as undo:
         if not Path("/sys/module/null_blk").exists():
             process.run("modprobe", "null_blk", "nr_devices=0")
-            undo.callback(process.run, "rmmod", "null_blk")
+            undo.enter_context(leftovers.undone_by("rmmod", "null_blk"))
         if not NULL_BLK.is_dir():
             raise NostallError("null_blk needs configfs: mount -t configfs none /sys/kernel/config")
         folder = NULL_BLK / f"nostall{os.getpid()}"
+        undo.enter_context(leftovers.if_killed("rmdir", folder))
         folder.mkdir()
         undo.callback(folder.rmdir)
         undo.callback(_let_udev_finish)

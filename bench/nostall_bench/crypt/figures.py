@@ -6,8 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import harmonic_mean, median
 
+from nostall_bench.comparison import Metric, Series
 from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, Cell
 from nostall_bench.result import Record, Result
+
+THROUGHPUT = Metric("throughput", "MB/s", more_is_better=True, repeatable=True)
 
 
 @dataclass(frozen=True)
@@ -81,29 +84,31 @@ def ceiling(result: Result, cell: Cell, plain: float) -> float | None:
     return plain * cipher / (plain + cipher)
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """Our throughput over a rival's, round by round."""
-
-    cell: Cell
-    ratios: list[float]
-
-    @property
-    def ratio(self) -> float:
-        return median(self.ratios)
-
-    @property
-    def chance(self) -> float:
-        """Of losing at least this many rounds to an equal rival: a one-sided sign test."""
-        rounds, lost = len(self.ratios), sum(ratio < 1 for ratio in self.ratios)
-        return float(sum(math.comb(rounds, n) for n in range(lost, rounds + 1)) / 2**rounds)
-
-
-def compare(cells: Grid, ours: str, rival: str, bulk: bool) -> list[Comparison]:
+def series(result: Result) -> list[Series]:
     return [
-        Comparison(cell, [a / b for a, b in zip(row[ours].rates, row[rival].rates, strict=True)])
-        for cell, row in cells.items()
-        if {ours, rival} <= row.keys() and (cell.block_kib >= BULK_KIB) == bulk
+        Series(cell.name, variant, THROUGHPUT, [rate / 1e6 for rate in each.rates])
+        for cell, row in grid(result).items()
+        for variant, each in row.items()
+    ]
+
+
+def latency_check(result: Result) -> list[str]:
+    """In the traced runs. fio also times the system call and the probes, so it must see more."""
+    runs = [run for run in records(result, "traced") if "total_ns" in run["latency"]]
+    counts = [sum(bucket["count"] for bucket in run["latency"]["histogram"]) for run in runs]
+    shares = [
+        run["latency"]["total_ns"] / count / run["mean_ns"]
+        for run, count in zip(runs, counts, strict=True)
+    ]
+    if not shares:
+        return []
+    # Device-mapper splits a larger request, and other volumes can add to the count.
+    complete = all(count >= run["requests"] for run, count in zip(runs, counts, strict=True))
+    outcome = "agree" if complete and max(shares) <= 1.01 else "DISAGREE"
+    return [
+        f"Check: fio and bpftrace {outcome}. bpftrace saw {sum(counts)} requests for fio's "
+        f"{sum(run['requests'] for run in runs)}, and {min(shares):.0%} to {max(shares):.0%} of "
+        "fio's mean time."
     ]
 
 

@@ -18,15 +18,15 @@ from nostall_bench.crypt import cpu, disks, fio, volumes
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
 from nostall_bench.latency import trace_latency
-from nostall_bench.result import Record
+from nostall_bench.result import Batches, Record
+from nostall_bench.rounds import in_turn
 
 Watcher = Callable[[Target], contextlib.AbstractContextManager[Record]]
 # fio's memory and its own polling grow with the number of jobs that it is given.
 JOBS_IN_ONE_FIO = 128
 
 
-def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
-    """Return the records in their order, and the reason for all that could not run."""
+def run(settings: CryptSettings) -> Batches:
     probes = ["bpftrace"] if settings.trace or settings.profile else []
     process.require("cryptsetup", "dmsetup", "fio", *probes)
     cells, skipped = settings.cells(len(os.sched_getaffinity(0))), {}
@@ -41,7 +41,7 @@ def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
         if not cells:
             raise NostallError(f"each pattern would write to {settings.device}: add --overwrite")
 
-    records: list[Record] = []
+    first = True
     for name, on_disk in itertools.groupby(cells, lambda cell: cell.disk):
         with _disk(name, settings) as disk:
             if writable:
@@ -49,14 +49,17 @@ def run(settings: CryptSettings) -> tuple[list[Record], dict[str, str]]:
             for sector_bytes, group in itertools.groupby(on_disk, lambda cell: cell.sector_bytes):
                 table = volumes.luks_table(disk, settings.disk_mib, sector_bytes)
                 with _targets(settings, table, writable, skipped) as targets:
-                    plan = _plan(settings, targets, list(group), first=not records)
-                    records += _measure(settings, plan, writable)
+                    plan = _plan(settings, targets, list(group), first)
+                    for records in _measure(settings, plan, writable):
+                        yield records, skipped
+                first = False
+    ceiling = []
     try:
         if "plain" in settings.variants:
-            records.append({"kind": "cipher", **cpu.cipher_speed()})
+            ceiling.append({"kind": "cipher", **cpu.cipher_speed()})
     except NostallError as error:
         skipped["ceiling"] = " ".join(str(error).split())
-    return records, skipped
+    yield ceiling, skipped
 
 
 def _check_memory(settings: CryptSettings, cells: list[Cell]) -> None:
@@ -74,7 +77,7 @@ def _disk(name: str, settings: CryptSettings) -> contextlib.AbstractContextManag
         return contextlib.nullcontext(Path(str(settings.device)).resolve())
     if name == "ram":
         return disks.ram_disk(settings.disk_mib)
-    return disks.null_disk(settings.disk_mib, name)
+    return disks.null_disk(settings.disk_mib, name, completion_nsec=settings.completion_ns)
 
 
 @contextlib.contextmanager
@@ -125,12 +128,11 @@ def _profiled(_target: Target) -> Iterator[Record]:
 def _plan(
     settings: CryptSettings, targets: list[Target], cells: list[Cell], first: bool
 ) -> list[tuple[Cell, Target, Watcher]]:
-    """The variants take turns within a cell, and every other round goes backwards."""
     plan: list[tuple[Cell, Target, Watcher]] = [
         (cell, target, partial(_timed, settings.milliseconds))
         for number in range(settings.rounds)
         for cell in cells
-        for target in (targets[::-1] if number % 2 else targets)
+        for target in in_turn(targets, number)
     ]
     # Probes slow each request, so they get runs of their own.
     for wanted, watcher in ((settings.trace, _traced), (settings.profile, _profiled)):
@@ -141,23 +143,17 @@ def _plan(
 
 def _measure(
     settings: CryptSettings, plan: Sequence[tuple[Cell, Target, Watcher]], writable: bool
-) -> list[Record]:
-    records: list[Record] = []
+) -> Iterator[list[Record]]:
     step = max(1, JOBS_IN_ONE_FIO // max((cell.jobs for cell, _, _ in plan), default=1))
     for start in range(0, len(plan), step):
         batch = plan[start : start + step]
-        place = batch[0][0]
-        say(
-            f"crypt: {place.disk} disk, {place.sector_bytes}-byte sectors: "
-            f"runs {start + 1} to {start + len(batch)} of {len(plan)}"
-        )
+        say(f"crypt: {batch[0][0].disk} disk, {batch[0][0].sector_bytes}-byte sectors")
         jobs = [
             fio.Job(target.device, cell, settings.milliseconds, partial(watcher, target))
             for cell, target, watcher in batch
         ]
         measured = fio.run(jobs, settings.disk_mib, writable)
-        records += [
+        yield [
             {"variant": target.variant, **cell._asdict(), **figures}
             for (cell, target, _), figures in zip(batch, measured, strict=True)
         ]
-    return records

@@ -2,7 +2,7 @@
 """What the dm-crypt harness can be asked to run."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -20,6 +20,7 @@ VARIANTS: dict[str, tuple[str, ...]] = {
 }
 OURS = ("force-inline", "inline-xtsproxy")
 SCRATCH_DISKS = ("ram", "hardirq")
+DISKS = {"ram": "RAM disk", "hardirq": "hard-interrupt disk", "device": "device"}
 PATTERNS = ("read", "write", "readwrite", "randread", "randwrite")
 READ_ONLY_PATTERNS = ("read", "randread")
 # From this size up, force_inline leaves a request to the workqueue.
@@ -35,6 +36,13 @@ class Cell(NamedTuple):
     block_kib: int
     depth: int
     jobs: int
+
+    @property
+    def name(self) -> str:
+        return (
+            f"{DISKS[self.disk]}, {self.sector_bytes}-byte sectors, {self.pattern} "
+            f"{self.block_kib} KiB, depth {self.depth}, {self.jobs} job{'s' * (self.jobs != 1)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class CryptSettings:
     milliseconds: int = 250
     rounds: int = 3
     disk_mib: int = 64
+    completion_ns: int = 1000  # how long the hard-interrupt disk takes
     device: str | None = None  # used when `disks` has "device"
     overwrite: bool = False
     trace: bool = False
@@ -70,10 +79,14 @@ class CryptSettings:
         axes = self.disks, self.sector_bytes, self.patterns, self.block_kib, self.depths, jobs
         return [Cell(*values) for values in itertools.product(*axes)]
 
+    def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
+        variants = set(self.variants) - set(skipped)
+        probed = len(variants - {"plain"}) * (self.trace + self.profile)
+        return len(variants) * len(self.cells(cpus)) * self.rounds + probed + ("plain" in variants)
+
     @property
     def load_seconds(self) -> int:
-        runs = len(self.variants) * (len(self.cells(2)) * self.rounds + self.trace + self.profile)
-        return runs * self.milliseconds // 1000 + 1
+        return self.planned_runs(2, ()) * self.milliseconds // 1000 + 1
 
 
 # The benchmark of "Speeding up Linux disk encryption", with upstream's flags added.
@@ -85,8 +98,8 @@ PUBLISHED = CryptSettings(
     block_kib=(4,),
     depths=(1,),
     jobs=(1,),
-    milliseconds=1000,
-    rounds=5,
+    milliseconds=500,
+    rounds=9,
     disk_mib=32,
     trace=True,
 )

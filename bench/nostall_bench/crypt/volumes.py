@@ -12,6 +12,7 @@ from pathlib import Path
 from nostall import process
 from nostall.crypt import mapper
 from nostall.crypt.table import XTSPROXY_CIPHER, CryptTable
+from nostall_bench import leftovers
 from nostall_bench.crypt.settings import OURS, VARIANTS
 
 CIPHER = "aes-xts-plain64"
@@ -42,10 +43,8 @@ def luks_table(disk: Path, mib: int, sector_bytes: int) -> CryptTable:
             stdin=passphrase,
         )
         process.run(*luks, "open", "--readonly", "--disable-keyring", disk, name, stdin=passphrase)
-    try:
+    with leftovers.undone_by("cryptsetup", "close", name):
         table = CryptTable.parse(process.run("dmsetup", "table", "--showkeys", name))
-    finally:
-        process.run("cryptsetup", "close", name)
     return replace(table, sectors=mib * 2048, device=str(disk))
 
 
@@ -59,6 +58,7 @@ def opened(variant: str, table: CryptTable, writable: bool) -> Iterator[Target]:
     if variant == "inline-xtsproxy":
         table = replace(table, cipher=XTSPROXY_CIPHER)
     with contextlib.ExitStack() as undo:
+        undo.enter_context(leftovers.if_killed("dmsetup", "remove", "--retry", name))
         try:
             flags = () if writable else ("--readonly",)
             node = undo.enter_context(mapper.created(name, table.line(), *flags))

@@ -10,12 +10,10 @@ import click
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.sysctl import host, keys, live, sizing
+from nostall.sysctl import host, keys, sizing
 from nostall.vm.initramfs import inside_lab
-from nostall_bench import environment
-from nostall_bench.tcp import daemon, reader
+from nostall_bench.tcp import daemon, reader, tuning
 from nostall_bench.tcp.network import SENDER_ADDRESS, Network, long_path
-from nostall_bench.tcp.scenario import HYSTART
 
 # The sender's features to turn off: none, so that packets arrive merged; segmentation, so that
 # they arrive one at a time; and scatter-gather too, so that each has a buffer of its own.
@@ -72,13 +70,8 @@ def main(
     if not inside_lab():
         raise NostallError("this changes sysctls: run it under `nostall vm run`")
     version = keys.parse_version(host.running_release())
-    # Both ends share one kernel's memory here, and its pressure is not what we measure.
-    tcp_mem = " ".join([str(environment.memory_pages() * 3 // 4)] * 3)
     click.echo(f"Linux {host.running_release()}, {rtt_ms} ms, {rate_mbit} Mb/s")
-    with (
-        live.temporarily(live.path_of("net.ipv4.tcp_mem"), tcp_mem),
-        live.temporarily(HYSTART, "0"),
-    ):
+    with tuning.for_long_paths():
         for kind in packets:
             for factor in overhead:
                 need = sizing.Need(rtt_ms / 1e3, rate_mbit * 1e6, 1, 1 << 40, version)

@@ -4,13 +4,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nostall_bench.result import Record
+from rich.console import RenderableType
+
+from nostall.sysctl.profiles import COLLAPSE_LIMIT_KEY
+from nostall.trace.common import duration
+from nostall_bench import tables
+from nostall_bench.result import Record, Result
 from nostall_bench.tcp.rows import MIB, Row
-from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell
+from nostall_bench.tcp.settings import CALIBRATION_TRIALS, DEFAULT_LIMIT, Cell
 
 SMALLEST, LARGEST = 512 << 10, 64 * MIB
 GRAIN = 64 << 10
-TRIALS = 5
 CLOSE_ENOUGH = 0.8
 AIM = 0.92
 
@@ -64,7 +68,7 @@ def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Record]]) -> Ite
     """A collapse takes time in proportion to the limit, so each trial aims the next."""
     runs: list[Record] = []
     limit = DEFAULT_LIMIT
-    for _ in range(TRIALS):
+    for _ in range(CALIBRATION_TRIALS):
         for record in run(cells_for(limit)):
             runs.append(record)
             yield record
@@ -75,3 +79,21 @@ def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Record]]) -> Ite
         limit = min(max(aimed, SMALLEST), LARGEST)
         if limit in (trial.limit for trial in tried):
             return
+
+
+def render(result: Result) -> list[RenderableType]:
+    rows = [
+        (str(each.limit), *(duration(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)))
+        for each in trials(result["runs"])
+    ]
+    return [tables.table(("Limit", "Whole collapse\nat the limit", "Longest\nslice"), rows)]
+
+
+def verdict(result: Result) -> list[str]:
+    budget_ns, tried = result["settings"]["budget_ns"], trials(result["runs"])
+    budget = f"{duration(budget_ns)} on the {tables.clock(result)}"
+    if chosen := best(tried, budget_ns):
+        return [f"For stalls of at most {budget}: {COLLAPSE_LIMIT_KEY} = {chosen.limit}"]
+    if all(trial.whole_ns for trial in tried):
+        return [f"No limit that was tried keeps stalls within {budget}: allow more."]
+    return ["Nothing collapsed, so nothing was measured: is this machine too slow or busy?"]

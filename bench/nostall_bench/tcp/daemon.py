@@ -47,14 +47,21 @@ def _feed(clients: list[socket.socket], deadline: float) -> None:
             _write(client, BLOCK, 1)
 
 
+def listen(address: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    return socket.create_server((address, port), family=family)
+
+
 def serve(listener: socket.socket, flows: int, seconds: float) -> None:
-    """Return when a client leaves, or after `seconds`."""
+    """Take `flows` clients and no more. Return when one leaves, or after `seconds`."""
     deadline = time.monotonic() + seconds
-    listener.settimeout(seconds)
     with contextlib.suppress(ConnectionError, TimeoutError), contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(listener.accept()[0]) for _ in range(flows)]
-        for client in clients:
-            client.setblocking(False)
+        clients = []
+        with listener:
+            for _ in range(flows):
+                listener.settimeout(max(deadline - time.monotonic(), TICK_SECONDS))
+                clients.append(stack.enter_context(listener.accept()[0]))
+                clients[-1].setblocking(False)
         _feed(clients, deadline)
 
 
@@ -65,10 +72,9 @@ def main() -> None:
     parser.add_argument("--flows", type=int, default=1, help="how many connections to wait for")
     parser.add_argument("--seconds", type=float, default=600, help="stop after this long")
     arguments = parser.parse_args()
-    family = socket.AF_INET6 if ":" in arguments.address else socket.AF_INET
-    with socket.create_server((arguments.address, arguments.port), family=family) as listener:
-        print(listener.getsockname()[1], flush=True)
-        serve(listener, arguments.flows, arguments.seconds)
+    listener = listen(arguments.address, arguments.port)
+    print(listener.getsockname()[1], flush=True)
+    serve(listener, arguments.flows, arguments.seconds)
 
 
 if __name__ == "__main__":

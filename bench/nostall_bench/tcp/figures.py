@@ -6,8 +6,13 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall_bench.result import Record
+from nostall_bench.comparison import Metric, Series
+from nostall_bench.result import Record, Result
 
+LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True)
+BYSTANDER = Metric("bystander's worst", "ms", more_is_better=False)
+GOODPUT = Metric("goodput", "Mb/s", more_is_better=True)
+COST = Metric("CPU for a byte", "ns", more_is_better=False, repeatable=True)
 DROP_COUNTERS = ("TCPRcvQDrop", "TCPOFODrop", "OfoPruned", "TCPZeroWindowDrop")
 
 
@@ -27,21 +32,45 @@ class Figures:
     goodput_mbit: float | None
     ns_per_byte: float | None
 
+    @property
+    def longest_ns(self) -> int:
+        return max(self.above_ns or 0, self.within_ns or 0)
+
+
+def arrivals(samples: Sequence[Record]) -> list[Record]:
+    """A reader's samples, with the bytes that arrived in place of those that it read."""
+    return [
+        each | {"bytes": each["bytes"] + each["queued"] - before["queued"]}
+        for before, each in itertools.pairwise([{"queued": 0}, *samples])
+    ]
+
+
+def rate_mbit(samples: Sequence[Record]) -> float | None:
+    seconds: float = sum(each["seconds"] for each in samples)
+    size: int = sum(each["bytes"] for each in samples)
+    return size * 8 / seconds / 1e6 if seconds else None
+
 
 def goodput_mbit(run: Record) -> float | None:
     """What arrived once the flow had ramped up. What the buffer already held does not count."""
     samples = run.get("samples", [])
     if run["cell"]["row"]["workload"] == "iperf3":
-        steady = [(each["bytes"], each["seconds"]) for each in samples[len(samples) // 2 :]]
-    else:
-        steady = [
-            (each["bytes"] + each["queued"] - before["queued"], each["seconds"])
-            for before, each in itertools.pairwise(samples)
-            if each["phase"] == "fast" and each["cycle"] > 1
-        ]
-    seconds: float = sum(seconds for _, seconds in steady)
-    received: int = sum(size for size, _ in steady)
-    return received * 8 / seconds / 1e6 if seconds else None
+        return rate_mbit(samples[len(samples) // 2 :])
+    return rate_mbit([s for s in arrivals(samples) if s["phase"] == "fast" and s["cycle"] > 1])
+
+
+def byte_check(runs: Sequence[Record]) -> list[str]:
+    """The reader's own count against the kernel's. A little can arrive between the two."""
+    last = [run["samples"] for run in runs if "received" in (run.get("samples") or [{}])[-1]]
+    gaps = [
+        abs(sum(each["bytes"] for each in arrivals(samples)) / samples[-1]["received"] - 1)
+        for samples in last
+        if samples[-1]["received"]
+    ]
+    if not gaps:
+        return []
+    outcome = "agree" if max(gaps) < 0.01 else "DISAGREE"
+    return [f"Check: the reader's bytes and the kernel's {outcome}, within {max(gaps):.2%}."]
 
 
 def ns_per_byte(run: Record) -> float | None:
@@ -79,12 +108,41 @@ def figures(runs: Sequence[Record]) -> Figures:
     )
 
 
-def by_row(runs: Sequence[Record]) -> dict[str, dict[str, Figures]]:
-    grouped: dict[str, dict[str, list[Record]]] = {}
-    for run in runs:
+def grouped(runs: Sequence[Record]) -> dict[str, dict[str, list[Record]]]:
+    """By row and column, in the order of the repeats."""
+    rows: dict[str, dict[str, list[Record]]] = {}
+    for run in sorted(runs, key=lambda run: run["cell"]["repeat"]):
         cell = run["cell"]
-        grouped.setdefault(cell["row"]["name"], {}).setdefault(cell["column"], []).append(run)
+        rows.setdefault(cell["row"]["name"], {}).setdefault(cell["column"], []).append(run)
+    return rows
+
+
+def by_row(runs: Sequence[Record]) -> dict[str, dict[str, Figures]]:
     return {
         row: {column: figures(repeats) for column, repeats in columns.items()}
-        for row, columns in grouped.items()
+        for row, columns in grouped(runs).items()
     }
+
+
+def longest_ms(run: Record) -> float | None:
+    nanoseconds = run.get("latency", {}).get("longest_ns")
+    return nanoseconds / 1e6 if nanoseconds else None
+
+
+def series(result: Result) -> list[Series]:
+    def bystander_ms(run: Record) -> float | None:
+        return run["bystander"]["worst_ns"] / 1e6 if "bystander" in run else None
+
+    def cost(run: Record) -> float | None:
+        return ns_per_byte(run) if run["cell"]["row"]["name"].startswith("cost") else None
+
+    readers = {LONGEST: longest_ms, BYSTANDER: bystander_ms, GOODPUT: goodput_mbit, COST: cost}
+    return [
+        Series(row, column, metric, values)
+        for row, columns in grouped(result["runs"]).items()
+        for metric, read in readers.items()
+        for column, runs in columns.items()
+        if (values := [value for value in map(read, runs) if value is not None])
+        # The longest call of a flow that never overflowed is an accident of the allocator.
+        and (metric != LONGEST or any(figures(each).overflowed for each in columns.values()))
+    ]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nostall import process
+from nostall_bench import leftovers
 
 # Documentation ranges (RFC 5737 and 3849), on links that lead nowhere else.
 SENDER_ADDRESS = "192.0.2.2"
@@ -44,10 +45,8 @@ class Namespace:
 def namespace(role: str) -> Iterator[Namespace]:
     name = f"nostall-{os.getpid()}-{role}"
     process.run("ip", "netns", "add", name)
-    try:
+    with leftovers.undone_by("ip", "netns", "delete", name):
         yield Namespace(name)
-    finally:
-        process.run("ip", "netns", "delete", name)
 
 
 @dataclass(frozen=True)
@@ -76,13 +75,18 @@ class Network:
         self.sender.run(*_netem("eth0"), "delay", "1ms", "reorder", f"{percent}%")
 
 
-def _netem(link: str) -> list[process.Argument]:
-    return ["tc", "qdisc", "add", "dev", link, "root", "netem", "limit", NETEM_PACKETS]
+def _netem(link: str, packets: int = NETEM_PACKETS) -> list[process.Argument]:
+    return ["tc", "qdisc", "add", "dev", link, "root", "netem", "limit", packets]
 
 
 @contextlib.contextmanager
 def long_path(
-    rtt_ms: float, rate_mbit: int, *, loss_percent: float = 0, ipv6: bool = False
+    rtt_ms: float,
+    rate_mbit: int,
+    *,
+    loss_percent: float = 0,
+    ipv6: bool = False,
+    queue_packets: int = NETEM_PACKETS,
 ) -> Iterator[Network]:
     ends = (SENDER_ADDRESS_V6, RECEIVER_ADDRESS_V6) if ipv6 else (SENDER_ADDRESS, RECEIVER_ADDRESS)
     prefix = "/64 nodad" if ipv6 else "/24"
@@ -107,7 +111,7 @@ def long_path(
                 f"route add default via {gateway}",
             )
             router.run(
-                *(*_netem(link), "delay", f"{round(rtt_ms * 500)}us"),
+                *(*_netem(link, queue_packets), "delay", f"{round(rtt_ms * 500)}us"),
                 *("rate", f"{rate_mbit}mbit", "loss", f"{loss}%"),
                 *("slot", f"{round(rtt_ms * 1000 / SLOTS_PER_RTT)}us"),
             )

@@ -70,6 +70,12 @@ class Flows:
         return sum(int.from_bytes(info[BYTES_RECEIVED], sys.byteorder) for info in infos)
 
 
+def connect(address: str, port: int) -> socket.socket:
+    peer = socket.create_connection((address, port), CONNECT_SECONDS)
+    peer.settimeout(None)
+    return peer
+
+
 def read_until(flows: Flows, deadline: float, quota: float) -> int:
     """Read at most `quota` bytes, and return their number at `deadline`."""
     received = 0
@@ -121,12 +127,7 @@ def main() -> None:
     parser.add_argument("--slow-rcvbuf", type=int, default=0, help="set on slowing; needs root")
     asked = parser.parse_args()
     try:
-        peers = [
-            socket.create_connection((asked.address, asked.port), CONNECT_SECONDS)
-            for _ in range(asked.flows)
-        ]
-        for peer in peers:
-            peer.settimeout(None)
+        peers = [connect(asked.address, asked.port) for _ in range(asked.flows)]
         flows = Flows(peers, asked.small_writes, asked.slow_rcvbuf)
         for sample in oscillate(
             flows, asked.fast_seconds, asked.slow_seconds, asked.slow_percent, asked.cycles

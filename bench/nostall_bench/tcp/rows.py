@@ -35,6 +35,8 @@ class Row:
     repeats: int = 1
     # Probes and the bystander cost CPU, so a row that measures cost runs without them.
     observed: bool = True
+    # Its columns are two sets of sysctls, not three ways to make room.
+    compares_profiles: bool = False
 
     @property
     def scripted(self) -> bool:
@@ -93,6 +95,19 @@ SUITES: dict[str, tuple[Row, ...]] = {
     ),
     "hostile": tuple(
         Row(f"{workload}-{mib}", mib * MIB, workload) for workload in _HOSTILE for mib in (51, 512)
+    ),
+    "profile": tuple(
+        Row(
+            f"profile-{rtt}ms-512",
+            512 * MIB,
+            "iperf3",
+            rtt_ms=rtt,
+            rate_mbit=10_000,
+            slow_seconds=7,
+            observed=False,
+            compares_profiles=True,
+        )
+        for rtt in (121, 282)
     ),
     "cost": (
         Row("cost-steady-137", 137 * MIB, "iperf3", rtt_ms=20, observed=False),

@@ -2,7 +2,6 @@
 """Running TCP cells and collecting their raw samples."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -10,16 +9,15 @@ from pathlib import Path
 from nostall import process
 from nostall.progress import say
 from nostall.sysctl import live, profiles
-from nostall_bench import environment
+from nostall_bench import environment, leftovers
 from nostall_bench.latency import trace_latency
 from nostall_bench.result import Record
-from nostall_bench.tcp import workloads
+from nostall_bench.tcp import tuning, workloads
 from nostall_bench.tcp.network import NETEM_PACKETS, Namespace, long_path
 from nostall_bench.tcp.settings import Cell
 
-HYSTART = Path("/sys/module/tcp_cubic/parameters/hystart")
 SKIP_ABOVE = Path("/sys/module/tcp_input/parameters/skip_collapse_above")
-RECORDED_KEYS = ("rmem", "wmem", "notsent_lowat", "congestion_control")
+RECORDED_KEYS = ("rmem", "wmem", "notsent_lowat", "congestion_control", "adv_win_scale")
 
 
 def missing_columns() -> dict[str, str]:
@@ -42,17 +40,13 @@ def run(cells: Iterable[Cell]) -> Iterator[Record]:
 
 def _run_cell(cell: Cell) -> Record:
     row = cell.row
-    # Three hosts share one kernel's TCP memory here, and its pressure is not what we measure.
-    tcp_mem = " ".join([str(environment.memory_pages() * 3 // 4)] * 3)
     with contextlib.ExitStack() as undo:
-        undo.enter_context(live.temporarily(live.path_of("net.ipv4.tcp_mem"), tcp_mem))
-        # HyStart leaves slow start early, and at 300 ms cubic then needs minutes to fill the path.
-        undo.enter_context(live.temporarily(HYSTART, "0"))
+        undo.enter_context(tuning.for_long_paths())
         if row.deep_backlog:
             backlog = live.path_of("net.core.netdev_max_backlog")
-            undo.enter_context(live.temporarily(backlog, str(NETEM_PACKETS)))
+            undo.enter_context(leftovers.setting(backlog, str(NETEM_PACKETS)))
         if cell.column == "skip":
-            undo.enter_context(live.temporarily(SKIP_ABOVE, str(cell.limit)))
+            undo.enter_context(leftovers.setting(SKIP_ABOVE, str(cell.limit)))
         network = undo.enter_context(
             long_path(row.rtt_ms, row.rate_mbit, loss_percent=row.loss_percent, ipv6=row.ipv6)
         )
@@ -66,32 +60,29 @@ def _run_cell(cell: Cell) -> Record:
                 record["latency"] = observers.enter_context(tracer)
             if row.observed and not row.scripted:
                 record["bystander"] = observers.enter_context(
-                    workloads.bystander(network.receiver, row.seconds)
+                    workloads.beside(network.receiver, row.seconds)
                 )
-            before = _busy_seconds()
+            before = environment.busy_seconds()
             record |= workloads.drive(network, row)
-            record["busy_seconds"] = _busy_seconds() - before
+            record["busy_seconds"] = environment.busy_seconds() - before
         record["counters"] = network.receiver.tcp_counters()
         record["sender_counters"] = network.sender.tcp_counters()
         return record
 
 
-def _busy_seconds() -> float:
-    """Idle time is counted exactly, where user and system time are sampled."""
-    up, idle = map(float, Path("/proc/uptime").read_text().split())
-    return up * os.sysconf("SC_NPROCESSORS_ONLN") - idle
-
-
 def _tune(end: Namespace, cell: Cell) -> None:
-    end.run("sysctl", "--load", profiles.LONG_FAT_PATH)
-    least, initial, _ = end.run("sysctl", "--values", "net.ipv4.tcp_rmem").split()
-    values = [
-        f"net.ipv4.tcp_rmem={least} {initial} {cell.row.buffer_bytes}",
-        f"net.ipv4.tcp_congestion_control={cell.row.congestion}",
-    ]
+    values: dict[str, object] = dict(ours := tuning.profile("long-fat-path"))
+    least, initial, _ = ours["net.ipv4.tcp_rmem"].split()
+    values["net.ipv4.tcp_rmem"] = f"{least} {initial} {cell.row.buffer_bytes}"
+    values["net.ipv4.tcp_congestion_control"] = cell.row.congestion
+    if cell.row.compares_profiles:
+        # As published, on both sides. It does nothing from Linux 6.6.
+        values["net.ipv4.tcp_adv_win_scale"] = -2
+    if cell.column == "before":
+        values |= tuning.BEFORE
     if "ours" not in missing_columns():
-        values.append(f"{profiles.COLLAPSE_LIMIT_KEY}={cell.limit if cell.column == 'ours' else 0}")
-    end.run("sysctl", *values)
+        values[profiles.COLLAPSE_LIMIT_KEY] = cell.limit if cell.column == "ours" else 0
+    tuning.tune(end, values)
 
 
 def _sysctls(end: Namespace) -> dict[str, str]:
@@ -100,5 +91,5 @@ def _sysctls(end: Namespace) -> dict[str, str]:
         keys.append(profiles.COLLAPSE_LIMIT_KEY)
     values = dict(zip(keys, end.run("sysctl", "--values", *keys).splitlines(), strict=True))
     values["net.ipv4.tcp_mem"] = live.path_of("net.ipv4.tcp_mem").read_text()
-    values["hystart"] = HYSTART.read_text()
+    values["hystart"] = tuning.HYSTART.read_text()
     return {key: " ".join(value.split()) for key, value in values.items()}

@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the TCP harness can be asked to run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from nostall_bench.rounds import in_turn
 from nostall_bench.tcp.rows import Row
 
 COLUMNS = ("off", "skip", "ours")
+PROFILE_COLUMNS = ("before", "long-fat-path")
 DEFAULT_LIMIT = 6 << 20
+CALIBRATION_TRIALS = 5
+DAEMON_PORT = 5301
 FOOTPRINT = "adds network namespaces, raises TCP's memory limits, turns HyStart off and loads CPUs"
 
 
@@ -36,19 +40,23 @@ class TcpSettings:
     def for_rows(
         cls, rows: Sequence[Row], columns: Sequence[str] = COLUMNS, limit: int = DEFAULT_LIMIT
     ) -> "TcpSettings":
-        """The columns take turns, so that a drift of the machine favours none."""
         return cls(
             [
                 Cell(row, column, limit, repeat)
                 for row in rows
                 for repeat in range(1, row.repeats + 1)
-                for column in columns
+                for column in in_turn(
+                    PROFILE_COLUMNS if row.compares_profiles else columns, repeat - 1
+                )
             ]
         )
 
     @classmethod
     def from_json(cls, cells: list[dict[str, Any]]) -> "TcpSettings":
         return cls([Cell(**cell | {"row": Row(**cell["row"])}) for cell in cells])
+
+    def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
+        return sum(cell.column not in skipped for cell in self.cells)
 
     @property
     def load_seconds(self) -> int:
@@ -63,3 +71,22 @@ class CalibrationSettings:
     load_seconds: ClassVar[int] = 300
 
     budget_ns: int
+
+    def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
+        """At most: the search ends when it is close enough."""
+        return CALIBRATION_TRIALS * (1 if skipped else 2)
+
+
+@dataclass(frozen=True)
+class PathSettings:
+    """The reader alone, against a daemon on another host."""
+
+    harness: ClassVar[str] = "tcp-path"
+
+    address: str
+    port: int
+    flows: int = 1
+    fast_seconds: int = 5
+    slow_seconds: int = 15
+    slow_percent: float = 5
+    cycles: int = 3

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 
 from rich.console import RenderableType
 
-from nostall.sysctl.profiles import COLLAPSE_LIMIT_KEY
+from nostall.trace.common import duration
 from nostall_bench import tables
 from nostall_bench.result import Result
-from nostall_bench.tcp import calibration
-from nostall_bench.tcp.figures import Figures, by_row
-from nostall_bench.tcp.settings import COLUMNS
+from nostall_bench.tcp import bottleneck
+from nostall_bench.tcp.figures import Figures, by_row, byte_check, figures, grouped
+from nostall_bench.tcp.settings import COLUMNS, PROFILE_COLUMNS
 
 Rows = Mapping[str, Mapping[str, Figures]]
 
@@ -25,7 +25,7 @@ CAUSES = {
 
 
 def _time(nanoseconds: int | None) -> str:
-    return tables.duration(nanoseconds) if nanoseconds else "-"
+    return duration(nanoseconds) if nanoseconds else "-"
 
 
 def _number(value: float | None, style: str) -> str:
@@ -59,6 +59,20 @@ def _notes(result: Result, rows: Rows) -> list[RenderableType]:
     return [f"{text} ({', '.join(names)})." for text, names in groups.items() if names]
 
 
+def _profiles(result: Result) -> list[RenderableType]:
+    lines = []
+    for name, columns in grouped(result["runs"]).items():
+        for column in (each for each in PROFILE_COLUMNS if each in columns):
+            runs = columns[column]
+            goodput = figures(runs).goodput_mbit or 0
+            link_share = goodput / runs[0]["cell"]["row"]["rate_mbit"]
+            causes = dict.fromkeys(bottleneck.name(run["held_by"], link_share) for run in runs)
+            lines.append((name, column, f"{goodput:.0f}", " or ".join(causes)))
+    headings = "Row", "Sysctls", "Mb/s", "Limited by"
+    title = 'The published "before" settings, and the long-fat-path profile'
+    return ["", title, tables.table(headings, lines)] if lines else []
+
+
 def render(result: Result) -> list[RenderableType]:
     rows = by_row(result["runs"])
     limits = sorted({run["cell"]["limit"] for run in result["runs"]})
@@ -68,9 +82,8 @@ def render(result: Result) -> list[RenderableType]:
         if not run["cell"]["row"]["observed"]
     }
     parts: list[RenderableType] = [
-        f"TCP with a limit of {' or '.join(map(str, limits))} bytes",
-        tables.describe_machine(result),
-        "off: the stock behaviour. skip: drop instead of collapsing, as published. ours: slices.",
+        f"off: the stock behaviour. Above {' or '.join(map(str, limits))} bytes, skip drops "
+        "instead of collapsing, as published, and ours slices.",
         "A row's name ends in its buffer, in MiB.",
         *_section("Longest call that began above the limit", rows, lambda f: _time(f.above_ns)),
         *_section("Longest call at or below the limit", rows, lambda f: _time(f.within_ns)),
@@ -91,37 +104,46 @@ def render(result: Result) -> list[RenderableType]:
             lambda f: _time(f.last_segment_ns),
         ),
         *_section("CPU for each byte, in ns", unobserved, lambda f: _number(f.ns_per_byte, ".5g")),
+        *_profiles(result),
         *_notes(result, rows),
+        *byte_check(result["runs"]),
     ]
-    # The first row that stalls shows what the calls look like.
-    for name, columns in rows.items():
-        if any(cell.collapsed and cell.above_ns for cell in columns.values()):
-            latencies = {
-                run["cell"]["column"]: run["latency"]
-                for run in result["runs"]
-                if run["cell"]["row"]["name"] == name
-            }
-            title = f"Calls of tcp_try_rmem_schedule in {name}"
-            return [*parts, "", title, tables.histograms(latencies)]
+    for name in most_telling(result)[:1]:
+        latencies = {c: runs[0]["latency"] for c, runs in grouped(result["runs"])[name].items()}
+        parts += ["", f"Calls of tcp_try_rmem_schedule in {name}", tables.histograms(latencies)]
     return parts
 
 
-def render_calibration(result: Result) -> list[RenderableType]:
-    budget_ns = result["settings"]["budget_ns"]
-    budget = tables.duration(budget_ns)
-    tried = calibration.trials(result["runs"])
-    if chosen := calibration.best(tried, budget_ns):
-        verdict = f"For stalls of at most {budget}: {COLLAPSE_LIMIT_KEY} = {chosen.limit}"
-    elif all(trial.whole_ns for trial in tried):
-        verdict = f"No limit that was tried keeps stalls within {budget}: allow more."
-    else:
-        verdict = "Nothing collapsed, so nothing was measured: is this machine too slow or busy?"
-    return [
-        "TCP calibration: 100-byte writes overflow an idle reader's buffer",
-        tables.describe_machine(result),
-        tables.table(
-            ("Limit", "Whole collapse\nat the limit", "Longest\nslice"),
-            [(str(each.limit), _time(each.whole_ns), _time(each.slice_ns)) for each in tried],
-        ),
-        verdict,
-    ]
+def most_telling(result: Result) -> list[str]:
+    """The rows in which something collapsed, the longest stall first."""
+    stalls = {
+        name: max(cell.longest_ns for cell in columns.values())
+        for name, columns in by_row(result["runs"]).items()
+        if any(cell.collapsed and cell.longest_ns for cell in columns.values())
+    }
+    return sorted(stalls, key=stalls.__getitem__, reverse=True)
+
+
+def verdict(result: Result) -> list[str]:
+    rows, clock = by_row(result["runs"]), tables.clock(result)
+    defined = {run["cell"]["row"]["name"]: run["cell"]["row"] for run in result["runs"]}
+    lines = []
+    for name in most_telling(result)[:1]:
+        cause = CAUSES.get(defined[name]["trigger"]) or CAUSES.get(defined[name]["workload"], "")
+        times = ", ".join(
+            f"{duration(rows[name][column].longest_ns)} {words}"
+            for column, words in (("off", "with no limit"), ("ours", "with the limit"))
+            if column in rows[name]
+        )
+        case = f"{name}{' (provoked)' if cause.startswith('Provoked') else ''}"
+        lines += [f"In {case}, on the {clock}, the longest stall is {times}."] if times else []
+    if not lines and any("latency" in run for run in result["runs"]):
+        lines.append("Nothing collapsed: this run did not reach the path that the limit bounds.")
+    for name, columns in rows.items():
+        before, after = (columns[c].goodput_mbit if c in columns else None for c in PROFILE_COLUMNS)
+        if before and after:
+            lines.append(
+                f"At {defined[name]['rtt_ms']:g} ms, on the {clock}, large buffers give "
+                f"{after / before:.1f} times the goodput. That is the sysctls, not the patch."
+            )
+    return lines

@@ -2,15 +2,17 @@
 """Driving a row's traffic over a path, and the bystander beside it."""
 
 import contextlib
+import itertools
 import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.result import Record
+from nostall_bench.tcp import bottleneck, bystander, daemon, reader
 from nostall_bench.tcp.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
 from nostall_bench.tcp.rows import Row
 
@@ -26,15 +28,24 @@ def drive(network: Network, row: Row) -> Record:
         network.reorder(row.reorder_percent)
     if row.trigger == "mtu-drop":
         network.use_jumbo_frames()
-    return {"samples": (_run_iperf3 if row.workload == "iperf3" else _run_reader)(network, row)}
+    if row.workload == "iperf3":
+        return _run_iperf3(network, row)
+    on_slowing = {"offloads-off": network.provoke, "mtu-drop": network.drop_path_mtu}
+    samples = []
+    with reading(network, row) as seconds:
+        for sample in seconds:
+            samples.append(sample)
+            if len(samples) == row.fast_seconds and row.trigger in on_slowing:
+                on_slowing[row.trigger]()
+    return {"samples": samples}
 
 
 @contextlib.contextmanager
-def bystander(place: Namespace, seconds: int) -> Iterator[Record]:
-    """It stops before the traffic does, so it does not see the sockets being torn down."""
+def beside(place: Namespace, seconds: int) -> Iterator[Record]:
+    """The bystander. It stops before the traffic, so it does not see the sockets torn down."""
     place.ip("link set lo up")
     with process.background(
-        *place.command(*_script("bystander"), seconds), stdout=subprocess.PIPE
+        *place.command(*script(bystander.__file__), seconds), stdout=subprocess.PIPE
     ) as child:
         assert child.stdout
         if not child.stdout.readline():
@@ -44,9 +55,9 @@ def bystander(place: Namespace, seconds: int) -> Iterator[Record]:
         record.update(json.load(child.stdout))
 
 
-def _script(name: str) -> list[process.Argument]:
+def script(file: str) -> list[process.Argument]:
     """These need only the standard library, and start faster without more."""
-    return [sys.executable, "-I", "-S", Path(__file__).with_name(f"{name}.py")]
+    return [sys.executable, "-I", "-S", file]
 
 
 def _sender(row: Row) -> str:
@@ -65,32 +76,33 @@ def _reader_options(row: Row) -> list[process.Argument]:
     return options
 
 
-def _run_reader(network: Network, row: Row) -> list[Record]:
+@contextlib.contextmanager
+def reading(network: Network, row: Row) -> Iterator[Iterator[Record]]:
+    """The daemon and the reader, and the reader's sample of each second as it ends."""
+
+    def samples(lines: Iterator[str]) -> Iterator[Record]:
+        for line in itertools.islice(itertools.chain(lines, itertools.repeat("")), row.seconds):
+            if not line:
+                raise NostallError("the reader failed: see its message above")
+            yield json.loads(line)
+
     serve = network.sender.command(
-        *(*_script("daemon"), "--address", _sender(row)),
+        *(*script(daemon.__file__), "--address", _sender(row)),
         *("--flows", row.flows, "--seconds", row.seconds + 3600),
     )
-    on_slowing = {"offloads-off": network.provoke, "mtu-drop": network.drop_path_mtu}
-    samples = []
     with process.background(*serve, stdout=subprocess.PIPE) as server:
         assert server.stdout
         if not (port := server.stdout.readline().strip()):
             raise NostallError("the sending daemon did not start: see its message above")
         read = network.receiver.command(
-            *_script("reader"), _sender(row), port, *_reader_options(row)
+            *script(reader.__file__), _sender(row), port, *_reader_options(row)
         )
         with process.background(*read, stdout=subprocess.PIPE) as client:
             assert client.stdout
-            for line in client.stdout:
-                samples.append(json.loads(line))
-                if len(samples) == row.fast_seconds and row.trigger in on_slowing:
-                    on_slowing[row.trigger]()
-                if len(samples) == row.seconds:
-                    return samples
-    raise NostallError("the reader failed: see its message above")
+            yield samples(client.stdout)
 
 
-def _run_iperf3(network: Network, row: Row) -> list[Record]:
+def _run_iperf3(network: Network, row: Row) -> Record:
     serve = network.sender.command(
         "iperf3", "--server", "--one-off", "--forceflush", "--interval=0"
     )
@@ -101,15 +113,19 @@ def _run_iperf3(network: Network, row: Row) -> list[Record]:
             if not (line := server.stdout.readline()):
                 raise NostallError(f"the iperf3 server did not start: {greeting}")
             greeting += line
-        # In reverse, the client's intervals count what was received.
-        report = json.loads(
-            network.receiver.run(
-                "iperf3", "--client", _sender(row), "--reverse", "--json", "--time", row.seconds
+        with ThreadPoolExecutor(1) as pool:
+            if row.compares_profiles:
+                shares = pool.submit(bottleneck.observe, network.sender, row.seconds)
+            # In reverse, the client's intervals count what was received.
+            report = json.loads(
+                network.receiver.run(
+                    "iperf3", "--client", _sender(row), "--reverse", "--json", "--time", row.seconds
+                )
             )
-        )
         if "error" in report:
             raise NostallError(f"iperf3 failed: {report['error']}")
-    return [
+    samples = [
         {"second": second, "bytes": interval["sum"]["bytes"], "seconds": interval["sum"]["seconds"]}
         for second, interval in enumerate(report["intervals"], start=1)
     ]
+    return {"samples": samples} | ({"held_by": shares.result()} if row.compares_profiles else {})

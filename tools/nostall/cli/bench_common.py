@@ -1,23 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What all `nostall bench` commands share."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nostall.cli import options
 from nostall.errors import NostallError
+from nostall.kernel.build import current_kernel
 from nostall.progress import say
 from nostall.vm.initramfs import inside_lab
 from nostall.vm.machine import CLOCKS
-from nostall_bench import harnesses, in_lab, report, result
+from nostall_bench import harnesses, in_lab, report, result, views
+from nostall_bench.countdown import Countdown
 from nostall_bench.journal import Journal
 from nostall_bench.tcp.settings import TcpSettings
 
 SECONDS = click.IntRange(1, 600)
+
+
+def result_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--label", default="", help="Your name for this run.")(command)
+    return click.option(
+        "--out",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Where to save the raw result.  [default: a new file in results/]",
+    )(command)
 
 
 def harness_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,17 +38,13 @@ def harness_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--yes", is_flag=True, help="Without --vm: change this machine without asking."
         ),
-        click.option(
-            "--out",
-            type=click.Path(dir_okay=False, path_type=Path),
-            help="Where to save the raw result.  [default: a new file in results/]",
-        ),
+        result_options,
         options.flavour,
         options.series,
         click.option(
             "--clock",
             type=click.Choice(CLOCKS),
-            help="With --vm.  [default: instructions for tcp, wall for crypt]",
+            help="With --vm.  [default: wall for crypt, instructions for the others]",
         ),
         click.option("--vm", is_flag=True, help="Run in the lab's guest, not on this machine."),
     ):
@@ -43,27 +52,42 @@ def harness_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def run_harness(
+def collect(
     settings: harnesses.Settings,
     *,
-    vm: bool,
-    clock: str | None,
     series: str,
-    flavour: str,
-    out: Path | None,
-    yes: bool,
-) -> None:
+    flavour: str = "lab",
+    vm: bool = True,
+    clock: str | None = None,
+    out: Path | None = None,
+    label: str = "",
+    yes: bool = False,
+) -> Path:
+    """Run a harness, and return where its result is."""
     if not vm:
         _check_may_run_here(settings, clock, yes)
-    journal = Journal(out or result.default_path(settings.harness), settings)
+    journal = Journal(out or result.default_path(settings.harness), settings, label)
     if isinstance(settings, TcpSettings):
         say(f"Saving each cell as it finishes. To continue later, add --out {journal.path}")
     if vm:
-        in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, journal.add)
+        current_kernel(series, flavour)  # a build is not part of the time left
+    countdown = Countdown(journal.remaining)
+
+    def keep(part: result.Result) -> None:
+        journal.add(part)
+        countdown.add(part)
+
+    if vm:
+        in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, keep)
     else:
-        for part in harnesses.measure_in_parts(journal.remaining):
-            journal.add(part)
-    report.show(journal.path)
+        with contextlib.closing(harnesses.measure_in_parts(journal.remaining)) as parts:
+            for part in parts:
+                keep(part)
+    return journal.path
+
+
+def run_harness(settings: harnesses.Settings, **where: Any) -> None:
+    report.show(views.load(collect(settings, **where)))
 
 
 def _check_may_run_here(settings: harnesses.Settings, clock: str | None, yes: bool) -> None:

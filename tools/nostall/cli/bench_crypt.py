@@ -63,7 +63,7 @@ def _check(settings: CryptSettings, chosen: dict[str, Any], vm: bool) -> None:
 @harness_options
 def crypt(published: bool, **rest: Any) -> None:
     """fio on dm-crypt with each way of queueing. Repeat an option to choose several values."""
-    given = {field.name: rest.pop(field.name) for field in fields(CryptSettings)}
+    given = {field.name: rest.pop(field.name, None) for field in fields(CryptSettings)}
     given["sector_bytes"] = tuple(map(int, given["sector_bytes"]))
     if given["device"] == "":
         raise NostallError("--device is empty: name a block device, or leave the option out")

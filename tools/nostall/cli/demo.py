@@ -4,9 +4,9 @@
 import click
 
 from nostall.cli import options
-from nostall_bench import in_lab, report, result
+from nostall.cli.bench_common import collect
+from nostall_bench import exports, report, result, views
 from nostall_bench.crypt.settings import PUBLISHED
-from nostall_bench.journal import Journal
 from nostall_bench.tcp.rows import ROWS
 from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell, TcpSettings
 
@@ -29,10 +29,9 @@ TCP = TcpSettings(
 @options.series
 def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
-    saved = []
-    for settings in (TCP, PUBLISHED):
-        journal = Journal(result.default_path(settings.harness), settings)
-        in_lab.measure(settings, series, "lab", settings.lab_clock, journal.add)
-        saved.append(journal.path)
-    for path in saved:
-        report.show(path)
+    shown = [views.load(collect(settings, series=series)) for settings in (TCP, PUBLISHED)]
+    for view in shown:
+        report.show(view)
+    page = result.default_path("demo").with_suffix(".html")
+    exports.write(shown, page)
+    click.echo(f"\nThe report, with plots: {page}")

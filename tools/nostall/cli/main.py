@@ -8,7 +8,18 @@ import click
 from nostall.process import run_program
 
 # Each is the attribute of the same name in the module of the same name.
-COMMANDS = ("bench", "crypt", "demo", "kernel", "metrics", "report", "sysctl", "vm")
+COMMANDS = (
+    "bench",
+    "compare",
+    "crypt",
+    "demo",
+    "kernel",
+    "metrics",
+    "report",
+    "sysctl",
+    "trace",
+    "vm",
+)
 
 
 class LazyGroup(click.Group):

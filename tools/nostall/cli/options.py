@@ -7,16 +7,19 @@ from typing import Any
 
 import click
 
-from nostall.kernel.config import FLAVOURS
+from nostall.kernel.config import DEBIAN, FLAVOURS
 from nostall.kernel.series import DEFAULT_SERIES
+
+RESULT = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 series = click.option("--series", default=DEFAULT_SERIES, show_default=True, help="Kernel series.")
 flavour = click.option(
     "--flavour",
-    type=click.Choice(list(FLAVOURS)),
+    type=click.Choice([*FLAVOURS, DEBIAN]),
     default="lab",
     show_default=True,
-    help="lab is patched; debug adds KASAN and lockdep; stock is lab without the patches.",
+    help="lab is patched; debug adds KASAN and lockdep; stock is lab without the patches; "
+    "debian is Debian's own image, of 6.1 or 6.12.",
 )
 source = click.option(
     "--source",

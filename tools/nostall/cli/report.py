@@ -5,14 +5,27 @@ from pathlib import Path
 
 import click
 
+from nostall.cli.options import RESULT
+from nostall.progress import say
+from nostall_bench import exports, views
 from nostall_bench.report import show
+
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument(
-    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
-def report(files: tuple[Path, ...]) -> None:
-    """Print the tables of saved benchmark results."""
-    for file in files:
-        show(file)
+@click.argument("files", nargs=-1, required=True, type=RESULT)
+@click.option("--html", type=OUTPUT, metavar="OUT", help="Write one page with plots instead.")
+@click.option("--csv", type=OUTPUT, metavar="OUT", help="Write every figure as CSV instead.")
+@click.option("--all", "everything", is_flag=True, help="Print every figure and comparison.")
+def report(files: tuple[Path, ...], html: Path | None, csv: Path | None, everything: bool) -> None:
+    """Show saved benchmark results: medians, confidence intervals and verdicts."""
+    shown = [views.load(file) for file in files]
+    if html or csv:
+        exports.write(shown, html, csv)
+    else:
+        for view in shown:
+            show(view, everything)
+    with views.blaming(*files):
+        for warning in views.mismatches(shown):
+            say(warning)

@@ -14,7 +14,7 @@ from pathlib import Path
 from nostall import process
 from nostall.errors import NostallError
 from nostall.files import cache_dir, data_dir, write_if_changed
-from nostall.kernel import config, source
+from nostall.kernel import config, debian, source
 from nostall.kernel.series import lab_patches, patches_in, series_dir
 from nostall.kernel.tree import sync_patches
 from nostall.kernel.workspace import Workspace, remove_tree
@@ -39,6 +39,11 @@ class Kernel:
     def modules(self) -> Path:
         return self.folder / "lib/modules"
 
+    @property
+    def boot_modules(self) -> list[Path]:
+        """Debian's images have as modules what ours have built in."""
+        return sorted(self.folder.glob("boot-modules/*.ko"))
+
 
 def workspace_for(series: str, flavour: str) -> Workspace:
     return Workspace(cache_dir() / "builds" / f"{series}-{flavour}")
@@ -52,6 +57,8 @@ def current_kernel(series: str, flavour: str) -> Kernel:
 
 
 def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Kernel:
+    if flavour_name == config.DEBIAN:
+        return _debian_kernel(series, own_source)
     flavour = config.FLAVOURS[flavour_name]
     patches = patches_in(series_dir(series))
     if not flavour.patched:
@@ -84,6 +91,19 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
             _publish(workspace, kernel)
         os.utime(kernel.folder)
         write_if_changed(workspace.root / "source-path", os.fsencode(path) if own_source else b"")
+    return kernel
+
+
+def _debian_kernel(series: str, own_source: Path | None) -> Kernel:
+    if own_source:
+        raise NostallError("the flavour debian is Debian's own image: leave out --source")
+    debian.check_series(series)
+    workspace = workspace_for(series, config.DEBIAN)
+    _check_host(workspace.root)
+    kernel = Kernel(workspace.root / "image")
+    with _locked(workspace.root):
+        if not kernel.folder.exists():
+            debian.unpack(series, kernel.folder, workspace.log)
     return kernel
 
 

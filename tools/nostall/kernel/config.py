@@ -25,6 +25,8 @@ class Flavour:
         return parse_options("\n".join(file.read_text() for file in files))
 
 
+# Not built, so it has no configuration here.
+DEBIAN = "debian"
 FLAVOURS = {
     flavour.name: flavour
     for flavour in (

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Getting kernel source: Debian's package, or the user's tree or tarball."""
 
-import contextlib
 import hashlib
 import os
 import re
@@ -10,9 +9,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from nostall import process
 from nostall.errors import NostallError
 from nostall.files import cache_dir
+from nostall.kernel.apt import Apt
 from nostall.progress import run_step, say
 
 
@@ -27,40 +26,17 @@ def debian_tarball(series: str) -> Path:
         raise NostallError(f"there is no apt-get to fetch {package} with. {remedy}")
 
     tarball.parent.mkdir(parents=True, exist_ok=True)
-    log = tarball.with_name("download.log")
     with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
-        work = Path(scratch)
-        apt = _private_apt(work)
-        # One broken third-party repository fails the update, yet the download works.
-        with contextlib.suppress(NostallError):
-            run_step("Reading Debian's package lists", *apt, "update", log=log)
+        apt = Apt(Path(scratch), tarball.with_name("download.log"))
+        apt.update()
         try:
-            run_step(f"Downloading {package}", *apt, "download", package, log=log, cwd=work)
+            apt.extract(package, apt.work / "files")
         except NostallError as error:
             raise NostallError(
                 f"{error}\nIs this Debian 12, and online? If not: {remedy}"
             ) from None
-        process.run("dpkg-deb", "--extract", next(work.glob("*.deb")), work / "files")
-        (work / "files/usr/src" / tarball.name).replace(tarball)
+        (apt.work / "files/usr/src" / tarball.name).replace(tarball)
     return tarball
-
-
-def _private_apt(work: Path) -> list[process.Argument]:
-    """apt-get with the host's sources and keys, but state of its own: it needs no root."""
-    (work / "lists/partial").mkdir(parents=True)
-    no_hooks = work / "apt.conf"
-    no_hooks.write_text(
-        "".join(
-            f"#clear APT::Update::{hook};\n"
-            for hook in ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
-        )
-    )
-    return [
-        "apt-get",
-        f"--config-file={no_hooks}",
-        f"-oDir::State::Lists={work / 'lists'}",
-        f"-oDir::Cache={work}",
-    ]
 
 
 def _files_of(source: Path) -> Iterator[Path]:

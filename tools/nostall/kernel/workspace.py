@@ -109,6 +109,9 @@ class Workspace:
             for name in (folder / "modules.order").read_text().split():
                 module = (self.objects / name).with_suffix(".ko")
                 process.run("objcopy", "--strip-debug", module, modules / module.name)
+        # bcc compiles against these.
+        (modules / "build").symlink_to(self.objects)
+        (modules / "source").symlink_to(self.tree)
         process.run("depmod", f"--basedir={destination}", release)
 
     def _make(self, title: str, *arguments: str) -> None:

@@ -85,7 +85,7 @@ def run_in_guest(
     """
     workdir = Path.cwd()
     # Sharing / would let the guest write the whole host.
-    job = Job(command, workdir, workdir != Path("/"), kernel.modules)
+    job = Job(command, workdir, workdir != Path("/"), kernel.modules, kernel.boot_modules)
     candidates = accel.accelerators(machine.clock)
     console = _new_console_log()
     for accelerator in candidates:
@@ -129,9 +129,8 @@ def _boot(
     sinks = {"stdout": output[0], "stderr": output[1], "status": status}
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        boot = Boot(
-            kernel.image, scratch / "initramfs", console, job.workdir if job.share_workdir else None
-        )
+        shared = job.workdir if job.share_workdir else None
+        boot = Boot(kernel.image, scratch / "initramfs", console, shared, bool(kernel.boot_modules))
         facts = {"NOSTALL_LAB_CLOCK": machine.clock, "NOSTALL_LAB_ACCEL": accelerator}
         write_initramfs(boot.initramfs, job, facts)
 

@@ -9,6 +9,10 @@ export PATH=/bin
 # shellcheck source=/dev/null
 . /job/settings.sh
 
+for module in /*.ko; do
+	[ ! -e "$module" ] || insmod "$module"
+done
+
 ninep=trans=virtio,version=9p2000.L,cache=loose,msize=512000
 mkdir /host /scratch /guest
 mount -t 9p -o "$ninep,ro" root /host

@@ -23,6 +23,7 @@ class Job:
     workdir: Path
     share_workdir: bool
     modules: Path
+    boot_modules: Sequence[Path]
 
 
 def inside_lab() -> bool:
@@ -70,6 +71,8 @@ def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str]) -
         root = Path(scratch)
         (root / "bin").mkdir()
         (root / "job").mkdir()
+        for module in job.boot_modules:
+            shutil.copy(module, root)
         shutil.copy(_static_busybox(), root / "bin/busybox")
         Path(shutil.copy(here / "init.sh", root / "init")).chmod(0o755)
         shutil.copy(here / "supervise.sh", root / "job")

@@ -36,6 +36,7 @@ class Boot:
     initramfs: Path
     console: Path
     shared_workdir: Path | None
+    distribution_kernel: bool
 
 
 def _escape(path: Path) -> str:
@@ -45,6 +46,9 @@ def _escape(path: Path) -> str:
 def qemu_command(machine: Machine, accel: str, boot: Boot, ports: Mapping[str, int]) -> list[str]:
     """`ports` maps the name of each virtio serial port to the socket behind it."""
     cpu = "host" if accel == "kvm" else "max"
+    if accel == "tcg" and boot.distribution_kernel:
+        # It has static keys, which QEMU 7.2 cannot rewrite while another of its threads runs them.
+        accel += ",thread=single"
     # The debug flavour fuzzes each cipher as it loads; emulated, the default 100 rounds crawl.
     kernel_arguments = "console=ttyS0 panic=-1 oops=panic cryptomgr.fuzz_iterations=3"
     command = [

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The figures that every harness reduces to, and whether two of them really differ."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from nostall_bench import stats
+from nostall_bench.result import Result
+
+# A difference counts only if its whole interval lies beyond the margin. Runs in separate files
+# did not take turns, so the machine's drift is part of their difference.
+INSTRUCTION_MARGIN, WALL_MARGIN, SEPARATE_WALL_MARGIN = 0.01, 0.02, 0.05
+VERDICTS = ("better", "worse", "no difference", "inconclusive")
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str
+    more_is_better: bool
+    # A pure CPU cost, which the instruction clock repeats. How a TCP flow fares is not one.
+    repeatable: bool = False
+
+
+@dataclass(frozen=True)
+class Series:
+    """One value for each run, in the order of the rounds."""
+
+    row: str
+    variant: str
+    metric: Metric
+    values: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Series
+    new: Series
+    ratio: stats.Estimate
+    margin: float
+
+    @property
+    def verdict(self) -> str:
+        if not self.ratio.interval:
+            return "inconclusive"
+        low, high = self.ratio.interval
+        if low > 1 + self.margin or high < 1 - self.margin:
+            return "better" if (low > 1) == self.new.metric.more_is_better else "worse"
+        if low >= 1 - self.margin and high <= 1 + self.margin:
+            return "no difference"
+        return "inconclusive"
+
+
+def counts_instructions(result: Result) -> bool:
+    return bool(result["environment"]["clock"] == "instructions")
+
+
+def compare(old: Series, new: Series, *, instructions: bool, took_turns: bool) -> Comparison:
+    if instructions and new.metric.repeatable:
+        ratio = stats.ratio_range(old.values, new.values)
+    elif took_turns:
+        ratio = stats.paired_ratio(old.values, new.values)
+    else:
+        ratio = stats.unpaired_ratio(old.values, new.values)
+    wall_margin = WALL_MARGIN if took_turns else SEPARATE_WALL_MARGIN
+    return Comparison(old, new, ratio, INSTRUCTION_MARGIN if instructions else wall_margin)
+
+
+def within(
+    result: Result, series: Sequence[Series], pairs: Iterable[tuple[str, str]]
+) -> list[Comparison]:
+    """Each pair of variants, as (baseline, candidate), wherever a row has both."""
+    found = {(each.row, each.metric, each.variant): each for each in series}
+    return [
+        compare(old, new, instructions=counts_instructions(result), took_turns=True)
+        for baseline, candidate in pairs
+        for new in series
+        if new.variant == candidate and (old := found.get((new.row, new.metric, baseline)))
+    ]
+
+
+def between(old: Sequence[Series], new: Sequence[Series], instructions: bool) -> list[Comparison]:
+    found = {(each.row, each.metric, each.variant): each for each in old}
+    return [
+        compare(before, after, instructions=instructions, took_turns=False)
+        for after in new
+        if (before := found.get((after.row, after.metric, after.variant)))
+    ]
+
+
+def tally(compared: Sequence[Comparison]) -> str:
+    counts = Counter(each.verdict for each in compared)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])

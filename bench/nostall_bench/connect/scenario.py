@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The same connections under one port range, a range twice as wide, and the socket option."""
+
+import json
+import socket
+import statistics
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nostall import process
+from nostall_bench import rounds
+from nostall_bench.connect import client
+from nostall_bench.result import Batches, Record
+from nostall_bench.tcp import tuning, workloads
+from nostall_bench.tcp.network import namespace
+
+FIRST_PORT = 2048
+BAND_PERCENT = 5
+FILL_PERCENT = 90
+
+
+@dataclass(frozen=True)
+class ConnectSettings(rounds.RoundSettings):
+    harness: ClassVar[str] = "connect"
+    variants: ClassVar[tuple[str, ...]] = ("default", "wider-range", "socket-option")
+    footprint: ClassVar[str] = "adds a network namespace, and opens thousands of connections in it"
+
+    # The kernel's range has 28232. The cliff is at half of any, and its height is in proportion.
+    ports: int = 2000
+
+    @property
+    def load_seconds(self) -> int:
+        return self.planned_runs(1, ()) * (5 + self.ports // 500)
+
+
+def _run_variant(settings: ConnectSettings, variant: str) -> Record:
+    ports = settings.ports * (2 if variant == "wider-range" else 1)
+    span = FIRST_PORT, FIRST_PORT + ports - 1
+    band, bands = settings.ports * BAND_PERCENT // 100, FILL_PERCENT // BAND_PERCENT
+    with namespace("connect") as place:
+        place.ip("link set lo up")
+        tuning.tune(place, {"net.ipv4.ip_local_port_range": "{} {}".format(*span)})
+        own_range = span if variant == "socket-option" else ()
+        times = json.loads(place.run(*workloads.script(client.__file__), band * bands, *own_range))
+    return {
+        "ports": ports,
+        "bands": [
+            {
+                "connections": (number + 1) * band,
+                "median_ns": statistics.median(times[number * band : (number + 1) * band]),
+            }
+            for number in range(bands)
+        ],
+    }
+
+
+def run(settings: ConnectSettings) -> Batches:
+    process.require("ip", "sysctl")
+    skipped = {}
+    try:
+        with socket.socket() as trial:
+            client.set_range(trial, FIRST_PORT, FIRST_PORT + 1)
+    except OSError:
+        skipped["socket-option"] = "this kernel has no IP_LOCAL_PORT_RANGE, which came in 6.3"
+    return settings.run_rounds(lambda variant: _run_variant(settings, variant), skipped)

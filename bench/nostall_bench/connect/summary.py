@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The figures of a connect result."""
+
+import statistics
+
+from rich.console import RenderableType
+
+from nostall.trace.common import duration
+from nostall_bench import rounds, tables
+from nostall_bench.comparison import Metric, Series
+from nostall_bench.result import Record, Result
+
+EARLY = Metric("connect() below 45% full", "us", more_is_better=False)
+LATE = Metric("connect() above 55% full", "us", more_is_better=False)
+# How many times slower the later calls must be to call it a cliff.
+CLIFF = 2
+
+
+def curves(result: Result) -> dict[str, dict[int, float]]:
+    """For each variant, the median nanoseconds by the number of open connections."""
+    return {
+        variant: {
+            bands[0]["connections"]: statistics.median(band["median_ns"] for band in bands)
+            for bands in zip(*(run["bands"] for run in runs), strict=True)
+        }
+        for variant, runs in rounds.by_variant(result).items()
+    }
+
+
+def series(result: Result) -> list[Series]:
+    ports = result["settings"]["ports"]
+
+    def microseconds(run: Record, low: float, high: float) -> float:
+        bands = (band for band in run["bands"] if low < band["connections"] / ports <= high)
+        return float(statistics.median(band["median_ns"] for band in bands) / 1000)
+
+    return rounds.series_of(
+        result,
+        f"{ports} ports",
+        {
+            EARLY: lambda run: microseconds(run, 0, 0.45),
+            LATE: lambda run: microseconds(run, 0.55, 1),
+        },
+    )
+
+
+def render(result: Result) -> list[RenderableType]:
+    lines = curves(result)
+    rows = [
+        (str(count), *(duration(line[count]) for line in lines.values()))
+        for count in next(iter(lines.values()), ())
+    ]
+    return ["Median time of connect()", tables.table(("Connections", *lines), rows)]
+
+
+def verdict(result: Result) -> list[str]:
+    found = tables.medians(series(result))
+    rises = {name: late / found[name, EARLY] for (name, m), late in found.items() if m == LATE}
+    if "default" not in rises:
+        return []
+    seen = f"On the {tables.clock(result)}, connect() takes {rises['default']:.1f} times as long"
+    if rises["default"] < CLIFF:
+        return [f"{seen} past half of the ports: no cliff was measured."]
+    lines = [
+        f"{seen} once half of the ports to a destination are taken.",
+        "A sysctl can widen the range. That moves the cliff, and cannot remove it.",
+    ]
+    if "socket-option" in rises:
+        effect = "removes it" if rises["socket-option"] < CLIFF else "does not remove it here"
+        lines.append(f"IP_LOCAL_PORT_RANGE, which the application must set, {effect}.")
+    return lines

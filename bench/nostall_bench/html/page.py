@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One page for several results, with nothing to fetch and no script."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from nostall_bench import comparison, report, tables, views
+from nostall_bench.html import plots
+from nostall_bench.views import View
+
+TEXT_WIDTH = 110
+
+
+def _section(view: View) -> dict[str, object]:
+    with views.blaming(view.path):
+        saved = view.result
+        settings = {key: value for key, value in saved["settings"].items() if key != "cells"}
+        return {
+            "title": view.title,
+            "machine": tables.describe_machine(saved),
+            "verdict": view.verdict,
+            # As images, the plots can run nothing, whatever text is in them.
+            "plots": [
+                (plot.caption, base64.b64encode(plots.as_svg(plot.figure)).decode())
+                for plot in plots.of(saved)
+            ],
+            "tally": comparison.tally(view.comparisons),
+            "margin": f"{view.comparisons[0].margin:.0%}" if view.comparisons else "",
+            "comparisons": [tables.comparison_row(each) for each in view.comparisons],
+            "series": [tables.series_row(each) for each in view.series],
+            "text": report.as_text(view.tables, TEXT_WIDTH) if view.tables else "",
+            "facts": {"file": view.path.name, "started": saved["started"]}
+            | saved["environment"]
+            | settings,
+        }
+
+
+def render(shown: Sequence[View]) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text())
+    with views.blaming(*(view.path for view in shown)):
+        warnings = views.mismatches(shown)
+    return template.render(
+        sections=[_section(view) for view in shown],
+        warnings=warnings,
+        comparison_headings=tables.COMPARISON_HEADINGS,
+        series_headings=tables.SERIES_HEADINGS,
+        most_rows=report.MOST_ROWS,
+    )

@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The figures of a priority result."""
+
+from nostall_bench import rounds, tables
+from nostall_bench.comparison import Metric, Series
+from nostall_bench.priority.scenario import PrioritySettings
+from nostall_bench.result import Result
+
+URGENT = Metric("urgent response", "s", more_is_better=False)
+AHEAD = Metric("bulk data ahead of it", "KiB", more_is_better=False)
+GOODPUT = Metric("bulk goodput", "Mb/s", more_is_better=True)
+
+
+def series(result: Result) -> list[Series]:
+    row = "{rate_mbit} Mb/s, {rtt_ms:g} ms, queue {queue_ms} ms".format_map(result["settings"])
+    return rounds.series_of(
+        result,
+        row,
+        {
+            URGENT: lambda run: run["urgent_seconds"],
+            AHEAD: lambda run: run["bulk_bytes_ahead"] / 1024,
+            GOODPUT: lambda run: run["bulk_bytes"] * 8 / run["seconds"] / 1e6,
+        },
+    )
+
+
+def verdict(result: Result) -> list[str]:
+    found = tables.medians(series(result))
+    before, after = (found.get((variant, URGENT)) for variant in PrioritySettings.variants)
+    if not before or not after:
+        return []
+    return [
+        f"On the {tables.clock(result)}, an urgent response behind bulk ones takes {after:.2f} s "
+        f"with the profile, and {before:.2f} s without. That needs no patch."
+    ]

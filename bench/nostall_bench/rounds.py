@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Variants that take turns, so that a drift of the machine favours none."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar
+
+from nostall.progress import say
+from nostall_bench.comparison import Metric, Series
+from nostall_bench.result import Batches, Record, Result
+
+Variant = TypeVar("Variant")
+
+
+def in_turn(variants: Sequence[Variant], round_number: int) -> Sequence[Variant]:
+    """Every other round goes backwards, so that none always runs first."""
+    return variants[::-1] if round_number % 2 else variants
+
+
+@dataclass(frozen=True)
+class RoundSettings:
+    """For a harness with one workload, and a few variants to run it under."""
+
+    harness: ClassVar[str]
+    variants: ClassVar[Sequence[str]]
+    lab_clock: ClassVar[str] = "instructions"
+
+    # The fewest that give a confidence interval.
+    rounds: int = 6
+
+    def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
+        return self.rounds * len(set(self.variants) - set(skipped))
+
+    def run_rounds(self, run: Callable[[str], Record], skipped: dict[str, str]) -> Batches:
+        yield [], skipped
+        for number in range(self.rounds):
+            for variant in in_turn(self.variants, number):
+                if variant not in skipped:
+                    say(f"{self.harness}: {variant}")
+                    yield [{"variant": variant, **run(variant)}], {}
+
+
+def by_variant(result: Result) -> dict[str, list[Record]]:
+    grouped: dict[str, list[Record]] = {}
+    for run in result["runs"]:
+        grouped.setdefault(run["variant"], []).append(run)
+    return grouped
+
+
+def series_of(
+    result: Result, row: str, figures: dict[Metric, Callable[[Record], float]]
+) -> list[Series]:
+    return [
+        Series(row, variant, metric, [figure(run) for run in runs])
+        for metric, figure in figures.items()
+        for variant, runs in by_variant(result).items()
+    ]

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The sysctls under which the TCP harnesses run."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from nostall import process
+from nostall.sysctl import live, profiles
+from nostall_bench import environment, leftovers
+from nostall_bench.tcp.network import Namespace
+
+HYSTART = Path("/sys/module/tcp_cubic/parameters/hystart")
+# Cloudflare's published settings before the change.
+BEFORE = {
+    "net.ipv4.tcp_rmem": "8192 2097152 16777216",
+    "net.ipv4.tcp_wmem": "4096 16384 33554432",
+    "net.ipv4.tcp_notsent_lowat": "4294967295",
+}
+
+
+def profile(name: str) -> dict[str, str]:
+    lines = profiles.PROFILES[name].read_text().splitlines()
+    pairs = (line.split("=") for line in lines if line and not line.startswith("#"))
+    return {key.strip(): value.strip() for key, value in pairs}
+
+
+def tune(end: Namespace, values: Mapping[str, object]) -> None:
+    end.run("sysctl", *(f"{key}={value}" for key, value in values.items()))
+
+
+@contextlib.contextmanager
+def for_long_paths() -> Iterator[None]:
+    """The two settings that no namespace has for itself."""
+    # Three hosts share one kernel's TCP memory here, and its pressure is not what we measure.
+    tcp_mem = " ".join([str(environment.memory_pages() * 3 // 4)] * 3)
+    if not HYSTART.exists():
+        process.run("modprobe", "tcp_cubic")
+    with (
+        leftovers.setting(live.path_of("net.ipv4.tcp_mem"), tcp_mem),
+        # HyStart leaves slow start early, and at 300 ms cubic then needs minutes to fill the path.
+        leftovers.setting(HYSTART, "0"),
+    ):
+        yield

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall compare"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from nostall.cli.options import RESULT
+from nostall_bench import report, views
+
+
+@click.command()
+@click.argument("old", type=RESULT)
+@click.argument("new", type=RESULT)
+def compare(old: Path, new: Path) -> None:
+    """Say whether each figure really changed between two results. Exits with 1 if one is worse."""
+    compared = report.compare(views.load(old), views.load(new))
+    sys.exit(int(any(each.verdict == "worse" for each in compared)))

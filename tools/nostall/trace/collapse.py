@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Does this host stall in TCP collapse, and on which connections?"""
+
+import contextlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from nostall.sysctl import live, profiles
+from nostall.trace import bpftrace, common, counters
+from nostall.trace.bpftrace import TracerError
+from nostall.trace.common import Trace, duration
+
+# Each calls the next. The last is timed for one run of packets at a time, so it can understate.
+FUNCTIONS = ("tcp_try_rmem_schedule", "tcp_prune_queue", "tcp_collapse")
+COLLAPSED = "TcpExtTCPRcvCollapsed"
+COUNTERS = ("TcpExtPruneCalled", COLLAPSED, "TcpExtTCPCollapseSlice", "TcpExtTCPRcvQDrop")
+WORST_KEPT = 10
+# A limit of 6 MiB leaves whole collapses of about 4 ms, so below this it would change little.
+STALL_NS = 5_000_000
+
+
+def owner(inode: int) -> tuple[int | None, str | None]:
+    """The first process that has the socket open."""
+    for descriptors in Path("/proc").glob("[0-9]*/fd") if inode else ():
+        with contextlib.suppress(OSError):
+            if any(_target(link) == f"socket:[{inode}]" for link in descriptors.iterdir()):
+                name = descriptors.with_name("comm").read_text(errors="replace")
+                return int(descriptors.parent.name), name.removesuffix("\n")
+    return None, None
+
+
+def _target(link: Path) -> str:
+    try:
+        return str(link.readlink())
+    except OSError:
+        return ""
+
+
+class WorstEvents:
+    """The longest call of each of the worst connections, from collapse.bt's lines."""
+
+    def __init__(self) -> None:
+        self._by_connection: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def add(self, line: str) -> None:
+        *numbers, local, local_port, remote, remote_port = line.split()
+        ns, queued, buffer, uid, inode = map(int, numbers)
+        ends = _endpoint(local, local_port), _endpoint(remote, remote_port)
+        if not (event := self._by_connection.get(ends)):
+            if len(kept := self.events()) == WORST_KEPT:
+                if ns <= kept[-1]["ns"]:
+                    return
+                del self._by_connection[kept[-1]["local"], kept[-1]["remote"]]
+            pid, name = owner(inode)
+            event = {"ns": 0, "local": ends[0], "remote": ends[1], "pid": pid, "process": name}
+            self._by_connection[ends] = event
+        if ns > event["ns"]:
+            event |= {"ns": ns, "uid": uid, "queued_bytes": queued, "buffer_bytes": buffer}
+
+    def events(self) -> list[dict[str, Any]]:
+        return sorted(self._by_connection.values(), key=lambda event: -event["ns"])
+
+
+def _endpoint(address: str, port: str) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def watch(seconds: float) -> Trace:
+    trace, worst = Trace(), WorstEvents()
+    maps: bpftrace.Maps = {}
+    with contextlib.ExitStack() as probes:
+        for function in FUNCTIONS:
+            try:
+                common.require_functions(function)
+                text = common.script("collapse.bt").replace(FUNCTIONS[0], function)
+                maps = probes.enter_context(bpftrace.running(text, on_line=worst.add))
+            except TracerError as error:
+                trace.notes.append(str(error))
+            else:
+                trace.probe = function
+                break
+        with counters.rise() as risen:
+            trace.seconds = common.wait(seconds)
+    trace.notes = list(dict.fromkeys(trace.notes))
+    trace.kernel_counts = {name: risen[name] for name in COUNTERS}
+    if trace.probe:
+        calls = trace.histograms["overflow"] = bpftrace.histogram(maps, "@latency_ns")
+        trace.counts = {"overflows": sum(bucket["count"] for bucket in calls)}
+        trace.worst = worst.events()
+    limit_file = live.path_of(profiles.COLLAPSE_LIMIT_KEY)
+    limit = int(limit_file.read_text()) if limit_file.exists() else None
+    longest = maps.get("@longest_ns", 0) if trace.probe else None
+    trace.found, trace.verdict = judge(longest, risen, counters.totals()[COLLAPSED], limit)
+    return trace
+
+
+def judge(
+    longest_ns: int | None, risen: Counter[str], since_boot: int, limit: int | None
+) -> tuple[bool, str]:
+    """`longest_ns` is None without probes, and `limit` on a kernel without the patch."""
+    key = profiles.COLLAPSE_LIMIT_KEY
+    if longest_ns is not None and longest_ns >= STALL_NS:
+        if limit is None:
+            remedy = f"the patch's {key} would bound that"
+        elif limit:
+            remedy = f"lower {key}, and check it in that connection's namespace"
+        else:
+            remedy = f"set {key} to bound that"
+        return True, f"An overflow held a CPU for {duration(longest_ns)}: {remedy}."
+    if risen[COLLAPSED] and longest_ns is None:
+        return False, "Queues collapsed, but only probes can tell for how long: see the notes."
+    if risen["TcpExtTCPCollapseSlice"]:
+        return (
+            False,
+            f"The limit is working: the longest overflow took {duration(longest_ns or 0)}.",
+        )
+    if risen[COLLAPSED]:
+        return False, (
+            f"Queues collapsed, in at most {duration(longest_ns or 0)}: "
+            "under this load, this host does not need the patch."
+        )
+    if since_boot:
+        return False, (
+            f"Nothing collapsed while we watched, but {since_boot} packets have since boot: "
+            "trace for longer, at peak load."
+        )
+    return False, "Nothing has collapsed since boot: this host does not need the patch."

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the three trace tools share."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nostall.progress import say
+from nostall.trace.bpftrace import Bucket, TracerError
+
+
+@dataclass
+class Trace:
+    """What a tool saw. `probe` is None if it fell back to counters, and `notes` say why."""
+
+    probe: str | None = None
+    seconds: float = 0
+    notes: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    kernel_counts: dict[str, int] = field(default_factory=dict)
+    histograms: dict[str, list[Bucket]] = field(default_factory=dict)
+    mean_ns: dict[str, float] = field(default_factory=dict)
+    worst: list[dict[str, Any]] = field(default_factory=list)
+    verdict: str = ""
+    # Whether the verdict is that the host has the problem.
+    found: bool = False
+
+
+def script(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+def require_functions(*names: str) -> None:
+    if os.geteuid() != 0:
+        raise TracerError("probes need root")
+    try:
+        symbols = Path("/proc/kallsyms").read_text()
+    except OSError:
+        raise TracerError("this kernel has no /proc/kallsyms") from None
+    for name in names:
+        if not re.search(rf" [tT] {name}\s", symbols):
+            raise TracerError(f"{name}() is inlined or absent in this kernel")
+
+
+def wait(seconds: float) -> float:
+    """Return how long it was. Ctrl-C ends it early, and the result is still shown."""
+    started = time.monotonic()
+    with contextlib.suppress(KeyboardInterrupt):
+        say(f"Watching for {seconds:g} s. Ctrl-C ends it sooner.")
+        time.sleep(seconds)
+    return round(time.monotonic() - started, 2)
+
+
+def percentile_ns(buckets: Sequence[Bucket], rank: float) -> int | None:
+    """The lower edge of the bucket in which that rank falls."""
+    left = sum(bucket["count"] for bucket in buckets) * rank / 100
+    for bucket in buckets:
+        if (left := left - bucket["count"]) <= 0:
+            return bucket["min_ns"]
+    return None
+
+
+def duration(nanoseconds: float) -> str:
+    rounded = float(f"{nanoseconds:.3g}")
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if rounded >= size:
+            return f"{rounded / size:g} {unit}"
+    return f"{rounded:g} ns"

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Is connect() slow because a destination's ports are filling?"""
+
+import contextlib
+import importlib
+from collections.abc import Iterator, Sequence
+
+from nostall.trace import bpftrace, common, counters
+from nostall.trace.bpftrace import Bucket, TracerError
+from nostall.trace.common import Trace, duration, percentile_ns
+
+FUNCTION = "tcp_v4_connect"
+# A search through half of the default range takes longer than this.
+SLOW_NS = 1 << 19
+
+
+@contextlib.contextmanager
+def _with_bcc() -> Iterator[Trace]:
+    try:
+        bcc = importlib.import_module("bcc")
+    except ImportError:
+        raise TracerError("bcc is not installed for this Python (Debian: python3-bpfcc)") from None
+    try:
+        program = bcc.BPF(text=common.script("connect.bcc.c"), cflags=["-w"])
+        program.attach_kprobe(event=FUNCTION, fn_name="connect_begins")
+        program.attach_kretprobe(event=FUNCTION, fn_name="connect_ends")
+    except Exception as error:  # bcc raises nothing narrower
+        raise TracerError(f"bcc could not attach; it needs the kernel's headers: {error}") from None
+    trace = Trace(probe=f"{FUNCTION}, with bcc")
+    try:
+        yield trace
+        trace.histograms["connect"] = [
+            Bucket(min_ns=1 << bits.value >> 1, max_ns=(1 << bits.value) - 1, count=count.value)
+            for bits, count in program["latency_ns"].items()
+            if count.value
+        ]
+        trace.counts["no_port"] = program["no_port"][0].value
+    finally:
+        program.cleanup()
+
+
+@contextlib.contextmanager
+def _with_bpftrace() -> Iterator[Trace]:
+    trace = Trace(probe=f"{FUNCTION}, with bpftrace")
+    with bpftrace.running(common.script("connect.bt")) as maps:
+        yield trace
+    trace.histograms["connect"] = bpftrace.histogram(maps, "@latency_ns")
+    trace.counts["no_port"] = maps.get("@no_port", 0)
+
+
+def watch(seconds: float) -> Trace:
+    trace, notes = Trace(), []
+    with contextlib.ExitStack() as probes:
+        for tracer in (_with_bcc, _with_bpftrace):
+            try:
+                common.require_functions(FUNCTION)
+                trace = probes.enter_context(tracer())
+                break
+            except TracerError as error:
+                notes.append(str(error))
+        with counters.rise() as risen:
+            trace.seconds = common.wait(seconds)
+    trace.notes = list(dict.fromkeys(notes))
+    opens = risen["TcpActiveOpens"]
+    trace.kernel_counts = {"TcpActiveOpens": opens}
+    if trace.probe:
+        calls = trace.histograms["connect"]
+        trace.counts["calls"] = sum(bucket["count"] for bucket in calls)
+        trace.found, trace.verdict = judge(calls, trace.counts["no_port"])
+    else:
+        trace.verdict = f"{opens} connections were opened; only probes can tell how fast."
+    return trace
+
+
+def judge(calls: Sequence[Bucket], no_port: int) -> tuple[bool, str]:
+    remedy = "widen the range with the profile many-connections, or reuse connections"
+    if no_port:
+        return True, f"{no_port} calls of connect() found no free port: {remedy}."
+    if (tail := percentile_ns(calls, 99)) is None:
+        return False, "No IPv4 connection was opened while we watched: trace under load."
+    if tail >= SLOW_NS:
+        return True, (
+            f"1% of connect() calls took over {duration(tail)}, as when half of the ports to a "
+            f"destination are taken: {remedy}."
+        )
+    return False, f"99% of connect() calls took under {duration(2 * tail)}: nothing to tune."

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""How much of a dm-crypt request's time goes to queues?"""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from nostall.crypt import devices
+from nostall.crypt.volume import describe
+from nostall.trace import bpftrace, common
+from nostall.trace.bpftrace import TracerError
+from nostall.trace.common import Trace, duration
+
+FUNCTIONS = ("crypt_map", "crypt_convert", "crypt_endio", "dm_submit_bio_remap", "clone_endio")
+# The probes themselves count as queueing, so a smaller share proves nothing.
+NOTABLE_SHARE = 0.25
+
+
+def _finished(folders: Sequence[Path]) -> tuple[int, int]:
+    """Requests, and their milliseconds, by the block layer's count."""
+    requests = milliseconds = 0
+    for folder in folders:
+        with contextlib.suppress(OSError):  # closed meanwhile
+            fields = list(map(int, (folder / "stat").read_text().split()))
+            requests += fields[0] + fields[4]
+            milliseconds += fields[3] + fields[7]
+    return requests, milliseconds
+
+
+def watch(seconds: float) -> Trace:
+    trace = Trace()
+    if not (volumes := devices.crypt_devices()):
+        trace.verdict = "No dm-crypt volume is open: this host does not need the patch."
+        return trace
+    folders = [volume.sysfs for volume in volumes]
+    maps: bpftrace.Maps = {}
+    with contextlib.ExitStack() as probes:
+        try:
+            common.require_functions(*FUNCTIONS)
+            maps = probes.enter_context(bpftrace.running(common.script("crypt.bt")))
+            trace.probe = "crypt_map"
+        except TracerError as error:
+            trace.notes.append(str(error))
+        before = _finished(folders)
+        trace.seconds = common.wait(seconds)
+        requests, milliseconds = (b - a for a, b in zip(before, _finished(folders), strict=True))
+    trace.kernel_counts = {"requests": requests}
+
+    if not trace.probe:
+        trace.mean_ns = {"total": milliseconds * 1e6 / requests} if requests > 0 else {}
+    else:
+        for part in ("total", "cipher", "device"):
+            trace.histograms[part] = bpftrace.histogram(maps, f"@{part}_ns")
+        traced = trace.counts["requests"] = sum(b["count"] for b in trace.histograms["total"])
+        if traced:
+            means = {part: maps["@sum_ns"].get(part, 0) / traced for part in trace.histograms}
+            queues = max(0, means["total"] - means["cipher"] - means["device"])
+            trace.mean_ns = means | {"queues": queues}
+    queueing = [each.name for each in map(describe, volumes) if each.mode == "workqueues"]
+    trace.found, trace.verdict = judge(trace.mean_ns, bool(queueing))
+    return trace
+
+
+def judge(mean_ns: dict[str, float], any_default_volume: bool) -> tuple[bool, str]:
+    if not mean_ns:
+        return False, "No volume was read or written while we watched: trace under load."
+    total = duration(mean_ns["total"])
+    if "queues" not in mean_ns:
+        return False, f"A request took {total} on average; only probes can tell where."
+    share = mean_ns["queues"] / mean_ns["total"]
+    seen = f"Queues take {share:.0%} of a request's {total}"
+    if share < NOTABLE_SHARE:
+        return False, f"{seen}: this host does not need the patch."
+    if any_default_volume:
+        return True, f"{seen}: try upstream's flags first, as `nostall crypt status` shows."
+    return False, f"{seen}, yet every volume skips what it can: that is bulk I/O, or the probes."
