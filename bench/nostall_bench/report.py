@@ -32,11 +32,14 @@ def _comparisons(compared: Sequence[Comparison], everything: bool) -> list[Rende
         "",
         f"Is it real? {comparison.tally(compared)}. Within {margin} is no difference.",
     ]
-    if len(compared) > MOST_ROWS and not everything:
-        compared = [each for each in compared if each.verdict == "worse"]
-        parts.append("Only the worse are listed: `nostall report --all` has every one.")
-    rows = [tables.comparison_row(each) for each in compared]
-    return parts + ([tables.table(tables.COMPARISON_HEADINGS, rows)] if rows else [])
+    listed = [each for each in compared if everything or each.ratio.interval]
+    if len(listed) > MOST_ROWS and not everything:
+        listed = [each for each in listed if each.verdict == "worse"]
+    if few := sum(not each.ratio.interval for each in compared):
+        parts.append(f"{few} had too few runs to tell: repeat them at least 6 times.")
+    if len(listed) < len(compared):
+        parts.append("`nostall report --all` lists every one.")
+    return parts + tables.by_row(tables.COMPARISON_HEADINGS, map(tables.comparison_row, listed))
 
 
 def show(view: View, everything: bool = False) -> None:
@@ -44,7 +47,7 @@ def show(view: View, everything: bool = False) -> None:
         parts = [f"{view.title}. {tables.describe_machine(view.result)}", *view.tables]
         listed = [each for each in view.series if everything or len(each.values) > 1]
         if listed and (everything or len(listed) <= MOST_ROWS):
-            parts.append(tables.table(tables.SERIES_HEADINGS, map(tables.series_row, listed)))
+            parts += ["", *tables.by_row(tables.SERIES_HEADINGS, map(tables.series_row, listed))]
         parts += _comparisons(view.comparisons, everything)
         text = as_text([*parts, *view.verdict])
     print(f"\n{text}Raw samples: {printable(str(view.path))}")

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
+from rich.console import RenderableType
 from rich.table import Table
 
 from nostall.trace.common import duration
@@ -34,34 +35,38 @@ def medians(series: Iterable[Series]) -> dict[tuple[str, Metric], float]:
 
 
 def number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}".removesuffix(".")
 
 
 def interval(estimate: stats.Estimate) -> str:
-    return " to ".join(map(number, estimate.interval)) if estimate.interval else "too few runs"
+    if not estimate.interval:
+        return "too few runs"
+    return " to ".join(dict.fromkeys(map(number, estimate.interval)))
 
 
-SERIES_HEADINGS = ("Figure", "Variant", "Median", "95% interval", "n")
-COMPARISON_HEADINGS = ("Figure", "Old", "New", "Ratio", "95% interval", "n", "Verdict")
-
-
-def _figure(series: Series) -> str:
-    return f"{series.row}: {series.metric.name}, {series.metric.unit}"
+SERIES_HEADINGS = ("Row", "Figure", "Variant", "Median", "95% interval", "n")
+COMPARISON_HEADINGS = ("Row", "Figure", "Variants", "Ratio", "95% interval", "n", "Verdict")
 
 
 def series_row(series: Series) -> tuple[str, ...]:
-    found = stats.median_of(series.values)
-    return _figure(series), series.variant, number(found.median), interval(found), str(found.n)
+    found, metric = stats.median_of(series.values), series.metric
+    figures = f"{number(found.median)} {metric.unit}", interval(found), str(found.n)
+    return series.row, metric.name, series.variant, *figures
 
 
 def comparison_row(compared: Comparison) -> tuple[str, ...]:
-    old, new = (
-        f"{side.variant} {number(statistics.median(side.values))}"
-        for side in (compared.old, compared.new)
-    )
-    ratio = compared.ratio
+    old, new, ratio = compared.old, compared.new, compared.ratio
+    variants = "/".join(dict.fromkeys((new.variant, old.variant)))
     figures = number(ratio.median), interval(ratio), str(ratio.n)
-    return _figure(compared.new), old, new, *figures, compared.verdict
+    return new.row, new.metric.name, variants, *figures, compared.verdict
+
+
+def by_row(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[RenderableType]:
+    """A table for each value of the first column, which would not fit beside the others."""
+    groups: dict[str, list[Sequence[str]]] = {}
+    for name, *rest in rows:
+        groups.setdefault(name, []).append(rest)
+    return [part for name, lines in groups.items() for part in (name, table(headings[1:], lines))]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -11,7 +11,7 @@ import disks
 from disks import digest
 from nostall.errors import NostallError
 from nostall.process import run
-from nostall_bench import harnesses, report, result
+from nostall_bench import harnesses, report, result, views
 from nostall_bench.crypt import cpu, figures
 from nostall_bench.crypt.disks import ram_disk
 from nostall_bench.crypt.settings import OURS, PUBLISHED, VARIANTS
@@ -47,7 +47,7 @@ def test_each_variant_runs_and_ours_count_every_request(tmp_path, capsys):
             assert 0 < each["busy_cpus"] <= measured["environment"]["cpus"]
         assert each["counters"]["aesni"] + each["counters"]["generic"] == 8 * each["requests"]
     result.save(measured, tmp_path / "result.json")
-    report.show(tmp_path / "result.json")
+    report.show(views.load(tmp_path / "result.json"))
     assert capsys.readouterr().out.count("(ceiling)") == 2
 
 

@@ -72,6 +72,14 @@ def test_other_workloads_carry_data(changes):
     assert sum(sample["bytes"] for sample in measured["samples"]) > 0
 
 
+def test_the_profile_rows_run_the_published_before_values():
+    row = replace(ROWS["profile-121ms-512"], rate_mbit=20, fast_seconds=1, slow_seconds=1)
+    (measured,) = scenario.run([Cell(row, "before", MIB)])
+    assert measured["sysctls"]["net.ipv4.tcp_rmem"] == "8192 2097152 16777216"
+    assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "0"
+    assert set(measured["held_by"]) == {"cpu", "rwnd_limited", "sndbuf_limited"}
+
+
 @pytest.mark.long
 def test_calibration_measures_both_kinds_of_stall():
     first, *_ = calibration.trials(harnesses.measure(CalibrationSettings(1_000_000))["runs"])

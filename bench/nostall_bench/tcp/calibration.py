@@ -2,7 +2,7 @@
 """Finding the largest limit that keeps every stall within a budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rich.console import RenderableType
 
@@ -31,23 +31,13 @@ class Trial:
 
 
 def cells_for(limit: int) -> list[Cell]:
-    """Overflow a buffer just under the limit, which collapses whole, and one well above it."""
-    small_writes = Row(
-        "whole",
-        # A socket collapses when it holds up to one packet more than its buffer.
-        limit - GRAIN // 2,
-        trigger="small-writes",
-        rtt_ms=20,
-        rate_mbit=100,
-        fast_seconds=1,
-        slow_seconds=2 + limit // (4 * MIB),
-        slow_percent=0,
-        cycles=1,
-    )
-    return [
-        Cell(small_writes, "off", limit),
-        Cell(replace(small_writes, name="sliced", buffer_bytes=2 * limit), "ours", limit),
-    ]
+    """Overflow a buffer just under the limit, which collapses whole, and one well above it.
+
+    Tiny overlapping segments make the slowest collapse that we know of, and do so every time.
+    """
+    # A socket collapses when it holds up to one packet more than its buffer.
+    whole = Row("whole", limit - GRAIN // 2, "overlaps")
+    return [Cell(whole, "off", limit), Cell(Row("sliced", 2 * limit, "overlaps"), "ours", limit)]
 
 
 def trials(runs: Sequence[Record]) -> list[Trial]:

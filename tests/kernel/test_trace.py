@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`nostall trace` under a known load: its counts must be the kernel's. They run on any flavour."""
+
+import contextlib
+import errno
+import json
+import os
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import disks
+from nostall.cli.trace import trace
+from nostall.crypt import mapper
+from nostall.process import run
+from nostall.sysctl import live
+from nostall.trace import collapse, common
+from nostall.trace.bpftrace import TracerError
+from nostall_bench.tcp import hostile
+from nostall_bench.tcp.peer import KERNEL, PEER, PEER_PORT, Peer
+
+BUFFER = 8 << 20
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """Run a tool with `load` in place of its wait."""
+
+    def invoke(tool, load):
+        monkeypatch.setattr(common, "wait", lambda seconds: load() or seconds)
+        done = CliRunner().invoke(trace, [tool, "--json"], catch_exceptions=False)
+        seen = json.loads(done.output)
+        assert done.exit_code == seen["found"]
+        print(os.uname().release, {k: v for k, v in seen.items() if k != "histograms"})
+        return seen
+
+    return invoke
+
+
+@pytest.fixture
+def without(monkeypatch):
+    """As if these functions were inlined."""
+
+    def hide(*hidden):
+        def require(*names):
+            if set(names) & set(hidden):
+                raise TracerError(f"{names[0]}() is inlined")
+
+        monkeypatch.setattr(common, "require_functions", require)
+
+    return hide
+
+
+@pytest.fixture
+def overflow(netns):
+    with contextlib.closing(Peer()) as peer:
+        yield lambda: hostile.run(peer, "overlaps", BUFFER) and None
+
+
+def test_collapse_counts_each_overflow_and_names_the_connection(traced, overflow):
+    seen = traced("collapse", overflow)
+    assert seen["counts"]["overflows"] == seen["kernel_counts"]["TcpExtPruneCalled"] > 0
+    (event,) = seen["worst"]
+    assert event["local"].startswith(f"{KERNEL}:")
+    assert (event["remote"], event["pid"], event["uid"]) == (f"{PEER}:{PEER_PORT}", os.getpid(), 0)
+    assert event["queued_bytes"] > event["buffer_bytes"] == BUFFER
+    assert seen["found"] == (event["ns"] >= collapse.STALL_NS)
+
+
+def test_collapse_falls_back_to_another_function(traced, overflow, without):
+    without(*collapse.FUNCTIONS[:2])
+    seen = traced("collapse", overflow)
+    assert seen["probe"] == "tcp_collapse"
+    assert "tcp_try_rmem_schedule() is inlined" in seen["notes"]
+    assert seen["worst"][0]["pid"] == os.getpid()
+
+
+def test_collapse_falls_back_to_the_counters(traced, overflow, without):
+    without(*collapse.FUNCTIONS)
+    seen = traced("collapse", overflow)
+    assert seen["probe"] is None
+    assert seen["kernel_counts"]["TcpExtTCPRcvCollapsed"] > 0
+    assert "only probes can tell" in seen["verdict"]
+
+
+def test_crypt_counts_each_request_in_each_part(traced):
+    def load():
+        for node in nodes:
+            for number in range(20):
+                disks.write(node, number * 4096, bytes(4096))
+                disks.read(node, number * 4096, 4096)
+
+    with disks.null_disk("hardirq") as disk, contextlib.ExitStack() as volumes:
+        nodes = [volumes.enter_context(disks.volume(name, disks.table_for(disk))) for name in "ab"]
+        if mapper.inline_status("b").on is not None:
+            mapper.set_inline("b", True)
+        seen = traced("crypt", load)
+    assert seen["counts"] == seen["kernel_counts"] == {"requests": 80}
+    assert [sum(b["count"] for b in part) for part in seen["histograms"].values()] == [80] * 3
+    assert min(seen["mean_ns"].values()) > 0
+
+
+@pytest.mark.parametrize("tracer", ["bpftrace", pytest.param("bcc", marks=pytest.mark.long)])
+def test_connect_counts_each_call_and_those_without_a_port(traced, netns, monkeypatch, tracer):
+    if tracer != "bcc":
+        monkeypatch.setitem(sys.modules, "bcc", None)
+    run("ip", "link", "set", "lo", "up")
+    live.path_of("net.ipv4.ip_local_port_range").write_text("2000 2019")
+
+    def load():
+        with socket.create_server(("127.0.0.1", 1000)) as server, contextlib.ExitStack() as kept:
+            clients = [kept.enter_context(socket.socket()) for _ in range(23)]
+            results = [client.connect_ex(server.getsockname()) for client in clients]
+            assert results == [0] * 20 + [errno.EADDRNOTAVAIL] * 3
+
+    seen = traced("connect", load)
+    assert seen["probe"] == f"tcp_v4_connect, with {tracer}"
+    assert seen["counts"] == {"calls": 23, "no_port": 3}
+    assert seen["kernel_counts"] == {"TcpActiveOpens": 20}
+    assert "found no free port" in seen["verdict"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["collapse", "crypt", "connect"])
+def test_each_script_runs_by_itself(name):
+    run("modprobe", "dm-crypt")
+    assert run("bpftrace", "-c", "/bin/true", Path(common.__file__).with_name(f"{name}.bt"))
