@@ -21,6 +21,8 @@ class Metric:
     more_is_better: bool
     # A pure CPU cost, which the instruction clock repeats. How a TCP flow fares is not one.
     repeatable: bool = False
+    # For a figure that is coarser than the clock's own margin.
+    margin: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def compare(old: Series, new: Series, *, instructions: bool, took_turns: bool) -
     else:
         ratio = stats.unpaired_ratio(old.values, new.values)
     wall_margin = WALL_MARGIN if took_turns else SEPARATE_WALL_MARGIN
-    return Comparison(old, new, ratio, INSTRUCTION_MARGIN if instructions else wall_margin)
+    margin = INSTRUCTION_MARGIN if instructions else wall_margin
+    return Comparison(old, new, ratio, max(margin, new.metric.margin))
 
 
 def within(
@@ -92,3 +95,10 @@ def between(old: Sequence[Series], new: Sequence[Series], instructions: bool) ->
 def tally(compared: Sequence[Comparison]) -> str:
     counts = Counter(each.verdict for each in compared)
     return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+
+
+def margins(compared: Sequence[Comparison]) -> str:
+    least = min(each.margin for each in compared)
+    wider = {each.new.metric.name: each.margin for each in compared if each.margin > least}
+    others = "".join(f", or {margin:.0%} for the {name}," for name, margin in wider.items())
+    return f"Within {least:.0%}{others} is no difference."

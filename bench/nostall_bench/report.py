@@ -27,10 +27,9 @@ def as_text(parts: Sequence[RenderableType], width: int | None = None) -> str:
 def _comparisons(compared: Sequence[Comparison], everything: bool) -> list[RenderableType]:
     if not compared:
         return []
-    margin = f"{compared[0].margin:.0%}"
     parts: list[RenderableType] = [
         "",
-        f"Is it real? {comparison.tally(compared)}. Within {margin} is no difference.",
+        f"Is it real? {comparison.tally(compared)}. {comparison.margins(compared)}",
     ]
     listed = [each for each in compared if everything or each.ratio.interval]
     if len(listed) > MOST_ROWS and not everything:

@@ -45,7 +45,7 @@ def interval(estimate: stats.Estimate) -> str:
 
 
 SERIES_HEADINGS = ("Row", "Figure", "Variant", "Median", "95% interval", "n")
-COMPARISON_HEADINGS = ("Row", "Figure", "Variants", "Ratio", "95% interval", "n", "Verdict")
+COMPARISON_HEADINGS = ("Row", "Figure", "Variants", "Ratio", "Interval", "n", "Verdict")
 
 
 def series_row(series: Series) -> tuple[str, ...]:

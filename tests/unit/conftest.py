@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
+import json
+from pathlib import Path
+
 import pytest
+
+from nostall_bench import report, result, views
 
 
 @pytest.fixture(autouse=True)
@@ -32,3 +37,30 @@ def make_patch(tmp_path):
         return patch
 
     return make
+
+
+@pytest.fixture
+def saved_result():
+    """Load a real result from results/. Those must open for ever."""
+    return lambda name: result.load(Path(__file__).with_name("results") / f"{name}-format-1.json")
+
+
+@pytest.fixture
+def as_file(tmp_path):
+    def write(document, name="result.json"):
+        content = document if isinstance(document, bytes) else json.dumps(document).encode()
+        (tmp_path / name).write_bytes(content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def shown(as_file, capsys):
+    """What `nostall report` prints of a document, on one line."""
+
+    def show(document):
+        report.show(views.load(as_file(document)))
+        return " ".join(capsys.readouterr().out.split())
+
+    return show

@@ -24,6 +24,11 @@ import pytest
         ("bench crypt --vm --device /dev/null", "drop --disk and --vm"),
         ("bench crypt --vm --overwrite", "name it with --device"),
         ("bench crypt --vm --block-kib 6", "not whole 4096-byte sectors"),
+        ("bench connect", "add --vm"),
+        ("bench sendbuf --vm --rounds 0", "not in the range"),
+        ("kernel build --flavour debian --series 7.3", "choose 6.1 or 6.12"),
+        ("trace collapse --duration 0", "not in the range"),
+        ("compare old.json new.json", "does not exist"),
         ("crypt inline data maybe", "not one of"),
     ],
 )

@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The figures and verdicts made from a dm-crypt result. The saved file is from a real run."""
 
-from pathlib import Path
-
 import pytest
 
-from nostall_bench import report, result
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.settings import Cell, CryptSettings
 
@@ -13,18 +10,8 @@ CELL = Cell("ram", 512, "read", 4, 1, 1)
 
 
 @pytest.fixture
-def saved():
-    return result.load(Path(__file__).with_name("results") / "crypt-format-1.json")
-
-
-@pytest.fixture
-def shown(tmp_path, capsys):
-    def show(document):
-        result.save(document, tmp_path / "result.json")
-        report.show(tmp_path / "result.json")
-        return " ".join(capsys.readouterr().out.split())
-
-    return show
+def saved(saved_result):
+    return saved_result("crypt")
 
 
 def timed(variant, cell, megabytes):
@@ -46,11 +33,16 @@ def timed(variant, cell, megabytes):
 
 def test_a_saved_result_shows_upstreams_flags_beside_ours(saved, shown):
     text = shown(saved)
-    assert "@@ROW1" in text
-    assert "@@ROW2" in text
-    assert "as throughput on the instruction clock" in text
-    assert "@@ROW3" in text
+    assert "no-workqueue 199.2 1.21x 18.8 18.6 20.9 26.5 20.2" in text
+    assert "force-inline 248.4 1.51x 14.8 14.7 17.0 18.3 16.5" in text
+    assert "fio and bpftrace agree" in text
+    assert "no-workqueue, below 128 KiB, on the instruction clock: 1.18x to 1.27x in 4" in text
     assert "did not measure" not in text
+
+
+def test_a_trace_that_cannot_be_of_fios_requests_says_so(saved, shown):
+    figures.records(saved, "traced")[0]["latency"]["total_ns"] *= 2
+    assert "fio and bpftrace DISAGREE" in shown(saved)
 
 
 def test_runs_with_probes_do_not_count_towards_throughput(saved):
@@ -98,9 +90,10 @@ def test_the_ceiling(changes, expected):
 @pytest.mark.parametrize(
     ("ours", "verdict"),
     [
-        ([99] * 7, "2 of those are behind"),
-        ([90] * 6 + [101], "0 of those are behind"),
-        ([50] * 6, "takes at least 7 rounds"),
+        ([97] * 6, "in 2 cells (2 worse)"),
+        ([99] * 6, "in 2 cells (2 no difference)"),
+        ([90] * 6 + [101], "in 2 cells (2 inconclusive)"),
+        ([50] * 5, "2 had too few runs to tell"),
     ],
 )
 def test_only_a_steady_loss_on_the_wall_clock_is_called_behind(saved, shown, ours, verdict):

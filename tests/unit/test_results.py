@@ -1,32 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Result files and their tables. The files in results/ are real, and must open for ever."""
+"""Result files and their tables."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from nostall.errors import NostallError
 from nostall.trace.common import duration
-from nostall_bench import report, result
-
-SAVED = Path(__file__).with_name("results")
+from nostall_bench import result
 
 
 @pytest.fixture
-def shown(tmp_path, capsys):
-    def show(document):
-        path = tmp_path / "result.json"
-        path.write_bytes(document if isinstance(document, bytes) else json.dumps(document).encode())
-        report.show(path)
-        return " ".join(capsys.readouterr().out.split())
-
-    return show
-
-
-@pytest.fixture
-def tcp():
-    return result.load(SAVED / "tcp-format-1.json")
+def tcp(saved_result):
+    return saved_result("tcp")
 
 
 def test_text_in_a_file_stays_text(tcp, shown):

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 
 from nostall.cli import bench_tcp
 from nostall.errors import NostallError
-from nostall_bench import report, result
+from nostall_bench import result
 from nostall_bench.journal import Journal
-from nostall_bench.tcp import calibration
+from nostall_bench.tcp import bottleneck, calibration
 from nostall_bench.tcp.figures import figures, goodput_mbit
 from nostall_bench.tcp.rows import ROWS
 from nostall_bench.tcp.settings import TcpSettings
@@ -22,26 +22,45 @@ SAVED = Path(__file__).with_name("results")
 
 
 @pytest.fixture
-def saved():
-    return result.load(SAVED / "tcp-format-1.json")
+def saved(saved_result):
+    return saved_result("tcp")
 
 
-def shown(path, capsys):
-    report.show(path)
-    return " ".join(capsys.readouterr().out.split())
-
-
-def test_a_saved_result_names_its_clock_its_provocation_and_its_idle_rows(capsys):
-    text = shown(SAVED / "tcp-format-1.json", capsys)
-    assert "instruction clock" in text
+def test_a_saved_result_names_its_clock_its_provocation_and_its_idle_rows(saved, shown):
+    text = shown(saved)
+    assert "(provoked), on the instruction clock, the longest stall is 93.7 ms with no" in text
     assert "offloads are turned off (provoked-137)" in text
     assert "the limit plays no part (iperf3-300ms-512)" in text
-    assert "FIGURES" in text
+    assert "provoked-137 93.7 ms 3.26 us 445 us" in text
+    assert "provoked-137 71 67 877" in text
+    assert "the reader's bytes and the kernel's agree" in text
 
 
-def test_a_saved_calibration_gives_its_limit(capsys):
-    text = shown(SAVED / "tcp-calibration-format-1.json", capsys)
-    assert "at most 1 ms: net.ipv4.tcp_collapse_max_bytes = FIGURES" in text
+def test_no_gain_is_claimed_when_nothing_collapsed(saved, shown):
+    saved["runs"] = [run for run in saved["runs"] if "iperf3" in run["cell"]["row"]["name"]]
+    text = shown(saved)
+    assert "did not reach the path that the limit bounds" in text
+    assert "longest stall" not in text
+
+
+def test_a_reader_that_miscounts_is_caught(saved, shown):
+    saved["runs"][0]["samples"][3]["bytes"] += 50 << 20
+    assert "the kernel's DISAGREE" in shown(saved)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "window", "buffer", "link", "cause"),
+    [
+        (1, 0.9, 0, 0.95, "the link"),
+        (1, 0.9, 0, 0.5, "the CPU"),
+        (0.2, 0.9, 0, 0.5, "the receive window"),
+        (0.2, 0.1, 0.8, 0.5, "the send buffer"),
+        (0.2, 0.1, 0.1, 0.5, "the congestion window"),
+    ],
+)
+def test_what_limits_a_cell(cpu, window, buffer, link, cause):
+    shares = {"cpu": cpu, "rwnd_limited": window, "sndbuf_limited": buffer}
+    assert bottleneck.name(shares, link) == cause
 
 
 def test_goodput_leaves_out_the_first_cycle_and_what_was_buffered():

@@ -28,7 +28,7 @@ def _section(view: View) -> dict[str, object]:
                 for plot in plots.of(saved)
             ],
             "tally": comparison.tally(view.comparisons),
-            "margin": f"{view.comparisons[0].margin:.0%}" if view.comparisons else "",
+            "margin": comparison.margins(view.comparisons) if view.comparisons else "",
             "comparisons": [tables.comparison_row(each) for each in view.comparisons],
             "series": [tables.series_row(each) for each in view.series],
             "text": report.as_text(view.tables, TEXT_WIDTH) if view.tables else "",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from nostall_bench.comparison import Metric, Series
 from nostall_bench.result import Record, Result
 
-LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True)
+LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True, margin=0.2)
 BYSTANDER = Metric("bystander's worst", "ms", more_is_better=False)
 GOODPUT = Metric("goodput", "Mb/s", more_is_better=True)
 COST = Metric("CPU for a byte", "ns", more_is_better=False, repeatable=True)

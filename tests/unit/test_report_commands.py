@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`nostall report` and `nostall compare`, and what they write."""
+
+import base64
+import copy
+import csv
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from click.testing import CliRunner
+
+from nostall.cli.main import nostall
+from nostall.errors import NostallError
+
+EVERY_RESULT = sorted(Path(__file__).with_name("results").glob("*.json"))
+MARKUP = '=1+1;@x"</td><script>alert(1)</script>{{ 7*7 }} $\\frac$'
+
+
+def invoke(*arguments):
+    done = CliRunner().invoke(nostall, list(map(str, arguments)), catch_exceptions=False)
+    return done.exit_code, " ".join(done.output.split())
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_every_kind_of_result_goes_on_one_page_that_needs_nothing_else(tmp_path):
+    assert invoke("report", *EVERY_RESULT, "--html", tmp_path / "out.html")[0] == 0
+    page = Page(tmp_path / "out.html")
+    assert page.text.index("the longest stall is 93.7 ms") < page.text.index("Environment")
+    images = [link for link in page.links if not link.startswith("#")]
+    assert len(images) > len(EVERY_RESULT)
+    for image in images:
+        svg = base64.b64decode(image.removeprefix("data:image/svg+xml;base64,"), validate=True)
+        assert ElementTree.fromstring(svg).tag.endswith("svg")
+
+
+def test_a_host_name_or_label_stays_text(saved_result, as_file, tmp_path):
+    saved = saved_result("crypt")
+    saved["environment"] |= {"host": MARKUP, "label": "-2+3"}
+    saved["runs"] = [run | {"variant": MARKUP} for run in saved["runs"][:1]]
+    outputs = "--html", tmp_path / "out.html", "--csv", tmp_path / "out.csv"
+    assert invoke("report", as_file(saved), *outputs)[0] == 0
+    page = Page(tmp_path / "out.html")
+    assert "script" not in page.tags
+    assert MARKUP in page.text
+    (line,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert line["host"] == line["variant"] == "'" + MARKUP.replace(";", ";'")
+    assert (line["label"], round(float(line["median"])), line["n"]) == ("'-2+3", 824, "1")
+
+
+def test_nothing_is_written_when_a_file_is_bad_or_would_be_lost(saved_result, as_file, tmp_path):
+    good = as_file(saved_result("crypt"), "good")
+    before = good.read_bytes()
+    with pytest.raises(NostallError, match="cut short"):
+        invoke("report", good, as_file(before[:99], "bad"), "--csv", tmp_path / "out.csv")
+    with pytest.raises(NostallError, match="name another file"):
+        invoke("report", good, "--csv", good)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bad", "good"]
+    assert good.read_bytes() == before
+
+
+def test_without_the_plotting_libraries_the_error_names_them(monkeypatch, tmp_path):
+    monkeypatch.delitem(sys.modules, "nostall_bench.html.page", raising=False)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    with pytest.raises(NostallError, match="needs jinja2"):
+        invoke("report", EVERY_RESULT[0], "--html", tmp_path / "out.html")
+
+
+def test_compare_finds_the_one_variant_that_got_slower(saved_result, as_file):
+    old = saved_result("crypt")
+    new = copy.deepcopy(old)
+    for run in new["runs"]:
+        if run.get("variant") == "force-inline":
+            run["bytes"] *= 0.9
+    old_file, new_file = as_file(old, "old"), as_file(new, "new")
+    status, text = invoke("compare", old_file, new_file)
+    assert (status, "4 worse, 16 no difference" in text, "Warning" in text) == (1, True, False)
+    assert "throughput force-inline 0.900 0.900 1 worse" in text
+    assert invoke("compare", new_file, old_file)[0] == 0
+
+
+@pytest.mark.parametrize("fact", ["host", "cpu", "kernel", "clock"])
+def test_unlike_machines_get_a_warning(saved_result, as_file, fact):
+    saved = saved_result("crypt")
+    files = (
+        as_file(saved, "old"),
+        as_file(saved | {"environment": saved["environment"] | {fact: "x"}}),
+    )
+    for command in ("compare", "report"):
+        assert f"Warning: the results differ in {fact}:" in invoke(command, *files)[1]
+
+
+def test_results_of_different_harnesses_are_not_compared(saved_result, as_file):
+    with pytest.raises(NostallError, match="no figure in common"):
+        invoke("compare", as_file(saved_result("tcp"), "a"), as_file(saved_result("crypt"), "b"))
