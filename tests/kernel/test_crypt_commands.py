@@ -160,6 +160,14 @@ def test_persist_survives_a_reopen_and_a_boot(disk):
         assert (after_udev(), rules()) == (False, [])
 
 
+def test_off_stays_off_when_udev_has_yet_to_see_the_volume(disk):
+    with disks.luks_open(disk):
+        nostall_crypt("inline", "ours", "on", "--persist")
+        with udev():
+            nostall_crypt("inline", "ours", "off")
+            assert not after_udev("change")
+
+
 def test_a_rule_is_for_its_own_volume_alone():
     with disks.null_disk("task") as disk, udev():
         table = disks.table_for(disk)

@@ -63,6 +63,11 @@ def test_what_limits_a_cell(cpu, window, buffer, link, cause):
     assert bottleneck.name(shares, link) == cause
 
 
+def test_a_saved_calibration_gives_its_limit(saved_result, shown):
+    text = shown(saved_result("tcp-calibration"))
+    assert "1 ms on the instruction clock: net.ipv4.tcp_collapse_max_bytes = 1245184" in text
+
+
 def test_goodput_leaves_out_the_first_cycle_and_what_was_buffered():
     samples = [
         {"cycle": cycle, "phase": phase, "bytes": size, "queued": queued, "seconds": 1.0}

@@ -63,6 +63,9 @@ def _store_rule(device: Device, rule: bytes | None) -> None:
 
 def carry_out(plan: Plan) -> None:
     """Change both the rule and the mode, or neither."""
+    if plan.new_rule and not plan.on:
+        # The rule fires once for each opening. If that is still to come, it would undo this.
+        persist.tell_udev(plan.device)
     with contextlib.ExitStack() as undo:
         if plan.new_rule != plan.old_rule:
             _store_rule(plan.device, plan.new_rule)

@@ -66,6 +66,19 @@ def _endpoint(address: str, port: str) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
+def _script(function: str) -> str:
+    """The others are called only on overflow, so they can afford kprobes, which need less."""
+    text = common.script("collapse.bt")
+    if function != FUNCTIONS[0]:
+        for old, new in (
+            (f"func:{FUNCTIONS[0]}", f"probe:{function}"),
+            ("[args->sk]", "[tid, cpu]"),
+            ("args->sk", "((struct sock *)arg0)"),
+        ):
+            text = text.replace(old, new)
+    return text
+
+
 def watch(seconds: float) -> Trace:
     trace, worst = Trace(), WorstEvents()
     maps: bpftrace.Maps = {}
@@ -73,8 +86,7 @@ def watch(seconds: float) -> Trace:
         for function in FUNCTIONS:
             try:
                 common.require_functions(function)
-                text = common.script("collapse.bt").replace(FUNCTIONS[0], function)
-                maps = probes.enter_context(bpftrace.running(text, on_line=worst.add))
+                maps = probes.enter_context(bpftrace.running(_script(function), on_line=worst.add))
             except TracerError as error:
                 trace.notes.append(str(error))
             else:

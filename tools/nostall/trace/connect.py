@@ -21,9 +21,9 @@ def _with_bcc() -> Iterator[Trace]:
     except ImportError:
         raise TracerError("bcc is not installed for this Python (Debian: python3-bpfcc)") from None
     try:
-        program = bcc.BPF(text=common.script("connect.bcc.c"), cflags=["-w"])
-        program.attach_kprobe(event=FUNCTION, fn_name="connect_begins")
-        program.attach_kretprobe(event=FUNCTION, fn_name="connect_ends")
+        program = bcc.BPF(text=common.script("connect.bcc.c").encode(), cflags=["-w"])
+        program.attach_kprobe(event=FUNCTION.encode(), fn_name=b"connect_begins")
+        program.attach_kretprobe(event=FUNCTION.encode(), fn_name=b"connect_ends")
     except Exception as error:  # bcc raises nothing narrower
         raise TracerError(f"bcc could not attach; it needs the kernel's headers: {error}") from None
     trace = Trace(probe=f"{FUNCTION}, with bcc")
@@ -31,10 +31,10 @@ def _with_bcc() -> Iterator[Trace]:
         yield trace
         trace.histograms["connect"] = [
             Bucket(min_ns=1 << bits.value >> 1, max_ns=(1 << bits.value) - 1, count=count.value)
-            for bits, count in program["latency_ns"].items()
+            for bits, count in program[b"latency_ns"].items()
             if count.value
         ]
-        trace.counts["no_port"] = program["no_port"][0].value
+        trace.counts["no_port"] = program[b"no_port"][0].value
     finally:
         program.cleanup()
 
