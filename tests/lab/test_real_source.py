@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from nostall.files import data_dir
+from nostall.kernel import patching
 from nostall.kernel.build import MODULES, current_kernel, workspace_for
-from nostall.kernel.series import lab_patches, patches_in, series_dir
-from nostall.kernel.tree import apply_patches
+from nostall.kernel.series import SUBSYSTEMS, lab_patches, patches_for, patches_in, series_dir
 
 PATCHES = patches_in(series_dir("6.12"))
 MODULE = sorted(file for module in MODULES for file in module.glob("*.[ch]"))
@@ -33,11 +33,22 @@ def test_checkpatch_finds_nothing(workspace, file):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("subsystem", ["tcp", "dm-crypt"])
-def test_each_subsystems_patches_apply_alone(workspace, subsystem, tmp_path):
+@pytest.mark.parametrize("subsystem", SUBSYSTEMS)
+def test_each_subsystems_patches_go_in_and_come_out_alone(workspace, subsystem, tmp_path):
     tree = shutil.copytree(workspace.originals, tmp_path / "tree")
-    apply_patches(tree, [patch for patch in PATCHES if f"-{subsystem}-" in patch.name])
-    assert subprocess.run(["diff", "-rq", workspace.originals, tree], capture_output=True).stdout
+    shutil.copy(workspace.tree / "Makefile", tree)
+
+    def changes(reverse):
+        plan = patching.plan(tree, [subsystem], reverse)
+        patching.carry_out(plan)
+        return plan.changing
+
+    assert [changes(reverse) for reverse in (False, False, True, True)] == [[subsystem], []] * 2
+    assert subprocess.run(["diff", "-rx", "Makefile", workspace.originals, tree]).returncode == 0
+
+
+def test_every_patch_belongs_to_a_subsystem():
+    assert [patch for name in SUBSYSTEMS for patch in patches_for("6.12", name)] == PATCHES
 
 
 def test_only_the_lab_can_skip_the_collapse():

@@ -14,6 +14,7 @@ import pytest
         ("kernel build --source /no/such/tree", "does not exist"),
         ("kernel build --source .", "not Linux source"),
         ("vm run --clock instructions --cpus 2 true", "has one CPU"),
+        ("kernel patch .", "not Linux source"),
         ("vm run", "Missing argument"),
         ("bench tcp --vm --rtt-ms nan", "not a number"),
         ("bench tcp --vm --cycles 0", "not in the range"),

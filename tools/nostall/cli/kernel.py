@@ -7,9 +7,9 @@ import click
 
 from nostall.cli import options
 from nostall.errors import CheckFailedError
-from nostall.kernel import editing
+from nostall.kernel import editing, patching
 from nostall.kernel.build import build_kernel
-from nostall.kernel.series import series_dir
+from nostall.kernel.series import SUBSYSTEMS, series_dir
 from nostall.kernel.source import debian_tarball
 from nostall.progress import say
 
@@ -18,7 +18,29 @@ TREE = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 @click.group()
 def kernel() -> None:
-    """Build the lab's kernel, and work on the patches."""
+    """Patch your kernel tree, build the lab's kernel, and work on the patches."""
+
+
+@kernel.command()
+@click.argument("tree", type=TREE)
+@click.option("--only", type=click.Choice(SUBSYSTEMS), help="Leave the other patches alone.")
+@click.option("--check", is_flag=True, help="Say what would happen, and change nothing.")
+@click.option("--reverse", is_flag=True, help="Take the patches out.")
+def patch(tree: Path, only: str | None, check: bool, reverse: bool) -> None:
+    """Apply the patches to the kernel source in TREE: all of them, or none if one does not fit."""
+    subsystems = [only] if only else SUBSYSTEMS
+    plan = patching.plan(tree, subsystems, reverse)
+    if not check:
+        patching.carry_out(plan)
+    done = ("would be " if check else "") + ("removed" if reverse else "applied")
+    unneeded = "not applied" if reverse else "already applied"
+    for subsystem in subsystems:
+        click.echo(f"{subsystem}: {done if subsystem in plan.changing else unneeded}")
+    if not plan.tested and not reverse:
+        say(
+            f"These are the patches for {plan.series}, and are untested on Linux {plan.release}. "
+            'See "Your own tree" in docs/lab.md before you run this kernel.'
+        )
 
 
 @kernel.command()

@@ -9,13 +9,24 @@ from nostall.errors import NostallError
 from nostall.files import data_dir
 
 DEFAULT_SERIES = "6.12"
+# The releases on which the guest tests have passed.
+TESTED_RELEASES = ("6.12.122",)
+# Each has patches of its own, which apply without the other's.
+SUBSYSTEMS = ("tcp", "dm-crypt")
+
+
+def shipped() -> list[str]:
+    return sorted(path.parent.name for path in data_dir().glob("patches/*/series"))
 
 
 def series_dir(series: str) -> Path:
-    shipped = sorted(path.parent.name for path in data_dir().glob("patches/*/series"))
-    if series not in shipped:
-        raise NostallError(f"no patches for kernel {series!r}: choose {' or '.join(shipped)}")
+    if series not in shipped():
+        raise NostallError(f"no patches for kernel {series!r}: choose {' or '.join(shipped())}")
     return data_dir() / "patches" / series
+
+
+def patches_for(series: str, subsystem: str) -> list[Path]:
+    return [p for p in patches_in(series_dir(series)) if re.match(rf"\d+-{subsystem}-", p.name)]
 
 
 def lab_patches(series: str) -> list[Path]:

@@ -55,7 +55,7 @@ def identity(source: Path) -> str:
             "run `nostall kernel build`, with --source for a tree or tarball of your own"
         )
     if source.is_dir():
-        _check_is_kernel(source, source)  # before walking what may be a whole disk
+        release_of(source, source)  # before walking what may be a whole disk
     digest = hashlib.sha256()
     for path in _files_of(source):
         status = path.lstat()
@@ -63,20 +63,19 @@ def identity(source: Path) -> str:
     return digest.hexdigest()
 
 
-def _check_is_kernel(tree: Path, source: Path) -> str:
-    """Return the series of the kernel in `tree`."""
+def release_of(tree: Path, source: Path | None = None) -> tuple[int, int, int]:
+    """The version of the kernel in `tree`. An error names `source`, if it came from that."""
     makefile = tree / "Makefile"
     text = makefile.read_text(errors="replace") if makefile.is_file() else ""
-    version = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)$", text, re.MULTILINE)
+    version = re.search(r"(?m)^VERSION = (\d+)\nPATCHLEVEL = (\d+)$(?:\nSUBLEVEL = (\d+))?", text)
     if not version:
-        raise NostallError(
-            f"{source} is not Linux source: give the tree's top folder, or a tarball of that folder"
-        )
-    return ".".join(version.groups())
+        wanted = "the tree's top folder" + (", or a tarball of that folder" if source else "")
+        raise NostallError(f"{source or tree} is not Linux source: give {wanted}")
+    return int(version[1]), int(version[2]), int(version[3] or 0)
 
 
 def _check_series(tree: Path, source: Path, series: str) -> None:
-    if (found := _check_is_kernel(tree, source)) != series:
+    if (found := "{}.{}".format(*release_of(tree, source))) != series:
         raise NostallError(f"{source} is Linux {found}, not {series}: give the source of {series}")
 
 
