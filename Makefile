@@ -3,6 +3,8 @@
 
 BIN := .venv/bin
 BUILD = $(BIN)/nostall kernel build $(if $(SOURCE),--source "$$SOURCE")
+# A guest's tests keep about one CPU busy, so two guests share them.
+DISK_TESTS := crypt or inline or xtsproxy
 
 .PHONY: demo test test-all test-debug setup dev lint
 .NOTPARALLEL:
@@ -15,11 +17,11 @@ test: lint
 	$(BIN)/pytest -m 'not long' tests/unit
 	$(BUILD)
 	$(BIN)/pytest -m 'not long' tests/lab
-	$(BIN)/nostall vm run -- pytest -m 'not long' tests/kernel
+	printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\n' -n 1 -P 2 \
+		$(BIN)/nostall vm run -- pytest -q -m 'not long' tests/kernel -k
 
-# pytest exits with 5 when it has no test to run.
 test-all: test
-	$(BIN)/pytest -m long tests/unit tests/lab || [ $$? -eq 5 ]
+	$(BIN)/pytest -m long tests/unit tests/lab
 	$(BIN)/nostall vm run --timeout 7200 -- pytest -m long tests/kernel
 	$(MAKE) test-debug
 
