@@ -72,12 +72,13 @@ def test_other_workloads_carry_data(changes):
     assert sum(sample["bytes"] for sample in measured["samples"]) > 0
 
 
+@pytest.mark.long
 def test_the_profile_rows_run_the_published_before_values():
-    row = replace(ROWS["profile-121ms-512"], rate_mbit=20, fast_seconds=1, slow_seconds=1)
+    row = replace(ROWS["profile-121ms-512"], rate_mbit=20, fast_seconds=6, slow_seconds=6)
     (measured,) = scenario.run([Cell(row, "before", MIB)])
     assert measured["sysctls"]["net.ipv4.tcp_rmem"] == "8192 2097152 16777216"
     assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "0"
-    assert set(measured["held_by"]) == {"cpu", "rwnd_limited", "sndbuf_limited"}
+    assert 0 < measured["held_by"]["window_bytes"] <= 16 * MIB
 
 
 @pytest.mark.long

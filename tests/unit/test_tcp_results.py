@@ -49,18 +49,18 @@ def test_a_reader_that_miscounts_is_caught(saved, shown):
 
 
 @pytest.mark.parametrize(
-    ("cpu", "window", "buffer", "link", "cause"),
+    ("cpu", "window_mb", "send_buffer", "goodput", "cause"),
     [
-        (1, 0.9, 0, 0.95, "the link"),
-        (1, 0.9, 0, 0.5, "the CPU"),
-        (0.2, 0.9, 0, 0.5, "the receive window"),
-        (0.2, 0.1, 0.8, 0.5, "the send buffer"),
-        (0.2, 0.1, 0.1, 0.5, "the congestion window"),
+        (1, 10, 0, 950, "the link"),
+        (1, 5, 0, 390, "the receive window"),
+        (1, 10, 0, 390, "the CPU"),
+        (0.2, 10, 0.8, 390, "the send buffer"),
+        (0.2, 10, 0.1, 390, "the congestion window"),
     ],
 )
-def test_what_limits_a_cell(cpu, window, buffer, link, cause):
-    shares = {"cpu": cpu, "rwnd_limited": window, "sndbuf_limited": buffer}
-    assert bottleneck.name(shares, link) == cause
+def test_what_limits_a_cell(cpu, window_mb, send_buffer, goodput, cause):
+    seen = {"cpu": cpu, "window_bytes": window_mb * 10**6, "send_buffer": send_buffer}
+    assert bottleneck.name(seen, {"rate_mbit": 1000, "rtt_ms": 100}, goodput) == cause
 
 
 def test_a_saved_calibration_gives_its_limit(saved_result, shown):

@@ -8,33 +8,38 @@ from nostall_bench import environment
 from nostall_bench.result import Record
 from nostall_bench.tcp.network import Namespace
 
-WAITS = {"rwnd_limited": "the receive window", "sndbuf_limited": "the send buffer"}
-# Headers take 4.4% of a link, and the rest allows for the start and end of the sample.
-FULL_LINK = 0.9
+# Of what the link or the window allows. Headers alone take 4.4% of a link.
+NEARLY_ALL = 0.9
 FULL_CPU = 0.95
 
 
 def _accounts(sender: Namespace) -> dict[str, float]:
     sockets = sender.run("ss", "--tcp", "--info")
-    waits = {name: sum(map(int, re.findall(rf"{name}:(\d+)ms", sockets))) / 1e3 for name in WAITS}
-    return waits | {"cpu": environment.busy_seconds(), "time": time.monotonic()}
+    return {
+        "window_bytes": max(map(int, re.findall(r"snd_wnd:(\d+)", sockets)), default=0),
+        "send_buffer": sum(map(int, re.findall(r"sndbuf_limited:(\d+)ms", sockets))) / 1e3,
+        "cpu": environment.busy_seconds(),
+        "time": time.monotonic(),
+    }
 
 
 def observe(sender: Namespace, run_seconds: int) -> Record:
-    """Call as the flow starts. Shares of the time, over the most of its second half."""
+    """Call as the flow starts. The window, and two shares of the time, in its second half."""
     time.sleep(run_seconds / 2)
     before = _accounts(sender)
     time.sleep(run_seconds / 3)
-    spent = {name: total - before[name] for name, total in _accounts(sender).items()}
-    seconds = spent.pop("time")
-    return {name: round(part / seconds, 3) for name, part in spent.items()}
+    after = _accounts(sender)
+    seconds = after["time"] - before["time"]
+    shares = {name: (after[name] - before[name]) / seconds for name in ("send_buffer", "cpu")}
+    return shares | {"window_bytes": max(before["window_bytes"], after["window_bytes"])}
 
 
-def name(shares: Record, link_share: float) -> str:
-    if link_share >= FULL_LINK:
+def name(seen: Record, row: Record, goodput_mbit: float) -> str:
+    if goodput_mbit >= NEARLY_ALL * row["rate_mbit"]:
         return "the link"
+    if goodput_mbit * row["rtt_ms"] * 1000 / 8 >= NEARLY_ALL * seen["window_bytes"] > 0:
+        return "the receive window"
     # A flow's work runs on one CPU at a time.
-    if shares["cpu"] >= FULL_CPU:
+    if seen["cpu"] >= FULL_CPU:
         return "the CPU"
-    longest = max(WAITS, key=shares.__getitem__)
-    return WAITS[longest] if shares[longest] >= 0.5 else "the congestion window"
+    return "the send buffer" if seen["send_buffer"] >= 0.5 else "the congestion window"

@@ -65,10 +65,10 @@ def _profiles(result: Result) -> list[RenderableType]:
         for column in (each for each in PROFILE_COLUMNS if each in columns):
             runs = columns[column]
             goodput = figures(runs).goodput_mbit or 0
-            link_share = goodput / runs[0]["cell"]["row"]["rate_mbit"]
-            causes = dict.fromkeys(bottleneck.name(run["held_by"], link_share) for run in runs)
-            lines.append((name, column, f"{goodput:.0f}", " or ".join(causes)))
-    headings = "Row", "Sysctls", "Mb/s", "Limited by"
+            causes = {bottleneck.name(run["held_by"], run["cell"]["row"], goodput) for run in runs}
+            cpu = f"{max(run['held_by']['cpu'] for run in runs):.0%}"
+            lines.append((name, column, f"{goodput:.0f}", cpu, " or ".join(sorted(causes))))
+    headings = "Row", "Sysctls", "Mb/s", "CPU", "Limited by"
     title = 'The published "before" settings, and the long-fat-path profile'
     return ["", title, tables.table(headings, lines)] if lines else []
 
