@@ -132,7 +132,8 @@ def test_the_cursor_is_not_followed_once_its_skb_is_freed(connection, slices, ev
         assert connection.memory < BUFFER // 2
     else:
         connection.disconnect()
-        connection.connect(BUFFER)
+        # Stay short of the cursor's old position, which would give it away.
+        connection.connect(BUFFER, warm_up=WARM_UP // 2)
 
     # So few skbs that the cursor's is unlikely to be reused: following it would oops.
     connection.send_small(20, length=MSS)
