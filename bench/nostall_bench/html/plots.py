@@ -93,8 +93,8 @@ def _throughput(where: str, runs: Mapping[str, Record]) -> Plot:
         longest = run.get("latency", {}).get("longest_ns")
         label = f"{name}: longest stall {duration(longest)}" if longest else name
         # skip often runs exactly as off does, and would hide it.
-        line = {"linewidth": 1.8, "linestyle": ":" if name == "skip" else "-"}
-        top.stairs(rates, edges, baseline=None, color=_colour(name), label=label, **line)
+        line = ":" if name == "skip" else "-"
+        top.stairs(rates, edges, baseline=None, color=_colour(name), label=label, lw=1.8, ls=line)
         stalls = run.get("latency", {}).get("stalls", [])
         times, heights = [s["at"] - start for s in stalls], [s["ns"] / 1e6 for s in stalls]
         bottom.vlines(times, 0, heights, color=_colour(name), linewidth=2)

@@ -54,7 +54,7 @@ def _patched(tree: Path, patches: Sequence[Path], reverse: bool) -> dict[Path, b
 def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
     version = source.release_of(tree)
     release, chosen = ".".join(map(str, version)), nearest_series(*version[:2])
-    changing, contents = [], {}
+    changing, contents = [], dict[Path, bytes]()
     for subsystem in subsystems:
         patches = series.patches_for(chosen, subsystem)
         # A tree is patched if the patches come out of it. Some would also go in a second time.
