@@ -2,6 +2,7 @@
 """All that can be said of a saved result, before it is printed or drawn."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,12 +120,13 @@ def load(path: Path) -> View:
 
 
 def mismatches(views: Sequence[View]) -> list[str]:
+    """Among results of one harness, whose figures a reader would compare."""
     warnings = []
-    for fact in MACHINE_FACTS:
-        values = [view.result["environment"].get(fact) for view in views]
+    for title, fact in itertools.product(dict.fromkeys(v.title for v in views), MACHINE_FACTS):
+        values = [view.result["environment"].get(fact) for view in views if view.title == title]
         # What a kernel reserves varies a little between boots.
         rough = {round(v / 2**28) if fact == "memory_bytes" and v else v for v in values}
         if len(rough) > 1:
             shown = " and ".join(dict.fromkeys(map(str, values)))
             warnings.append(f"Warning: the results differ in {fact}: {shown}.")
-    return warnings
+    return list(dict.fromkeys(warnings))

@@ -28,6 +28,14 @@ def test_it_takes_no_more_clients_than_its_flows_and_ends_with_them():
         serving.result(60)
 
 
+def test_it_leaves_no_unsent_data_behind():
+    listener = daemon.listen("127.0.0.1", 0)
+    with socket.create_connection(listener.getsockname()) as client:
+        daemon.serve(listener, 1, 0.01)
+        with pytest.raises(ConnectionResetError):
+            client.makefile("rb").read()
+
+
 def test_it_stops_when_its_time_is_up():
     listener = daemon.listen("127.0.0.1", 0)
     daemon.serve(listener, 1, 0.01)

@@ -75,7 +75,7 @@ def _as_durations(axis: Axis) -> None:
 
 
 def _finished(caption: str, figure: Figure, axes: Axes) -> Plot:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5)
     return Plot(caption, figure)
 
 

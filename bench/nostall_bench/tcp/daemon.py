@@ -8,11 +8,13 @@ import argparse
 import contextlib
 import select
 import socket
+import struct
 import time
 
 # One send() holds the CPU until all its packets are out, and the bystander would see that.
 BLOCK = bytes(128 << 10)
 SMALL_WRITE = bytes(100)
+RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 TICK_SECONDS = 0.001
 SMALL_WRITES_PER_TICK = 25
 
@@ -62,6 +64,8 @@ def serve(listener: socket.socket, flows: int, seconds: float) -> None:
                 listener.settimeout(max(deadline - time.monotonic(), TICK_SECONDS))
                 clients.append(stack.enter_context(listener.accept()[0]))
                 clients[-1].setblocking(False)
+                # Otherwise its unsent data outlives us, and counts in the next run's memory.
+                clients[-1].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
         _feed(clients, deadline)
 
 
