@@ -23,6 +23,7 @@ from nostall_bench.tcp import hostile
 from nostall_bench.tcp.peer import KERNEL, PEER, PEER_PORT, Peer
 
 BUFFER = 8 << 20
+REMOTE = f"{PEER}:{PEER_PORT}"
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_collapse_counts_each_overflow_and_names_the_connection(traced, overflow
     assert seen["counts"]["overflows"] == seen["kernel_counts"]["TcpExtPruneCalled"] > 0
     (event,) = seen["worst"]
     assert event["local"].startswith(f"{KERNEL}:")
-    assert (event["remote"], event["pid"], event["uid"]) == (f"{PEER}:{PEER_PORT}", os.getpid(), 0)
+    assert (event["remote"], event["pid"], event["uid"]) == (REMOTE, os.getpid(), 0)
     assert event["queued_bytes"] > event["buffer_bytes"] == BUFFER
     assert seen["found"] == (event["ns"] >= collapse.STALL_NS)
 
@@ -75,7 +76,7 @@ def test_collapse_falls_back_to_another_function(traced, overflow, without):
     seen = traced("collapse", overflow)
     assert seen["probe"] == "tcp_collapse"
     assert "tcp_try_rmem_schedule() is inlined" in seen["notes"]
-    assert seen["worst"][0]["pid"] == os.getpid()
+    assert (seen["worst"][0]["pid"], seen["worst"][0]["remote"]) == (os.getpid(), REMOTE)
 
 
 def test_collapse_falls_back_to_the_counters(traced, overflow, without):
