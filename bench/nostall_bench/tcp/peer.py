@@ -14,10 +14,12 @@ import select
 import socket
 import struct
 from dataclasses import dataclass
+from pathlib import Path
 
 from nostall import process
 from nostall.errors import CheckFailedError
 
+TUN = Path("/dev/net/tun")
 KERNEL, PEER, PEER_PORT = "192.0.2.1", "192.0.2.2", 4000
 FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
 TUNSETIFF, IFF_TUN, IFF_NO_PI, IFF_VNET_HDR = 0x400454CA, 0x1, 0x1000, 0x4000
@@ -59,7 +61,9 @@ class Peer:
     def __init__(self) -> None:
         self.stream = STREAM
         self.window = 0xFFFF
-        self.tun = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+        if not TUN.exists():
+            process.run("modprobe", "tun")
+        self.tun = os.open(TUN, os.O_RDWR | os.O_NONBLOCK)
         request = struct.pack("16sH", b"peer", IFF_TUN | IFF_NO_PI | IFF_VNET_HDR)
         fcntl.ioctl(self.tun, TUNSETIFF, request)
         links = f"link set lo up\nlink set peer up mtu {MSS + 40}\n"
