@@ -49,6 +49,21 @@ def test_every_kind_of_result_goes_on_one_page_that_needs_nothing_else(tmp_path)
         assert ElementTree.fromstring(svg).tag.endswith("svg")
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("connect", "takes 10.8 times as long once half of the ports"),
+        ("priority", "takes 0.17 s with the profile, and 0.81 s without"),
+        ("sendbuf", "holds 12.1 MiB at 222 Mb/s with net.ipv4.tcp_notsent_lowat, and 51.6 MiB"),
+        ("tcp-path", "Nothing collapsed on this path"),
+        ("tcp-profile", "long-fat-path 3796 38% the receive window"),
+        ("tcp-profile", "33.4 times the goodput. That is the sysctls, not the patch"),
+    ],
+)
+def test_what_each_saved_result_says(saved_result, shown, name, words):
+    assert words in shown(saved_result(name))
+
+
 def test_a_host_name_or_label_stays_text(saved_result, as_file, tmp_path):
     saved = saved_result("crypt")
     saved["environment"] |= {"host": MARKUP, "label": "-2+3"}
