@@ -15,6 +15,7 @@ from nostall.sysctl.findings import SEVERITIES
 from nostall.sysctl.host import Target
 from nostall.sysctl.prediction import predict
 from nostall.sysctl.rules.surroundings import drifted
+from nostall.trace import counters
 
 _SLICE_PREFIX = "TCPCollapseSlice"
 # TcpExt's name, ours, and its meaning.
@@ -41,13 +42,13 @@ class Sample(NamedTuple):
 
 
 def tcp_samples(netstat: str) -> Iterator[Sample]:
-    headings, counts = map(str.split, re.findall(r"(?m)^TcpExt: (.*)", netstat))
-    for counter, count in zip(headings, counts, strict=True):
+    for nstat_name, count in counters.parse(netstat).items():
+        counter = nstat_name.removeprefix("TcpExt")
         if counter in _TCP_COUNTERS or counter.startswith(_SLICE_PREFIX):
             # A kernel patched by a later release can have counters that we have no name for.
             derived = f"collapse_slice_{counter.removeprefix(_SLICE_PREFIX).lower()}"
             name, meaning = _TCP_COUNTERS.get(counter, (derived, "A counter of the TCP patch."))
-            yield Sample(f"nostall_tcp_{name}_total", f"{meaning} TcpExt {counter}.", int(count))
+            yield Sample(f"nostall_tcp_{name}_total", f"{meaning} TcpExt {counter}.", count)
 
 
 def crypt_samples(status: str) -> Iterator[Sample]:

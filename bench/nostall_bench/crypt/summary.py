@@ -90,9 +90,9 @@ def _outcome(compared: list[Comparison]) -> str:
 def verdict(result: Result) -> list[str]:
     bulk = {cell.name for cell in figures.grid(result) if cell.block_kib >= BULK_KIB}
     rivals = (("no-workqueue", False), ("default", False), ("default", True))
-    lines = []
+    series, lines = figures.series(result), []
     for ours, (rival, large) in itertools.product(OURS, rivals):
-        compared = comparison.within(result, figures.series(result), [(rival, ours)])
+        compared = comparison.within(result, series, [(rival, ours)])
         if compared := [each for each in compared if (each.new.row in bulk) == large]:
             lines.append(
                 f"{ours} against {rival}, {'from' if large else 'below'} {BULK_KIB} KiB, on the "

@@ -51,7 +51,7 @@ def rule_text(device: Device, dmsetup: str) -> str:
 
 
 def new_rule(device: Device) -> str:
-    if not shutil.which("udevadm", path=process.search_path()):
+    if not process.find("udevadm"):
         raise NostallError(
             "--persist needs udev: install it, or run this without --persist after each opening"
         )
