@@ -94,6 +94,20 @@ def test_a_driver_that_nobody_holds_is_not_the_volumes():
     assert drivers.likeliest("cbc(aes)", listed) is None
 
 
+@pytest.mark.parametrize("testing", [0, 3, 10**6])
+def test_loading_the_driver_waits_for_its_self_tests_but_not_for_ever(testing, monkeypatch):
+    slept = []
+
+    def registered():
+        return [{"type": "skcipher"}, {"type": "larval" if sum(slept) < testing else "aead"}]
+
+    monkeypatch.setattr(drivers.process, "run", lambda *_: "")
+    monkeypatch.setattr(drivers.time, "sleep", slept.append)
+    monkeypatch.setattr(drivers, "registered", registered)
+    drivers.load_the_cpus_own()
+    assert sum(slept) == min(testing, drivers.SELF_TEST_SECONDS)
+
+
 @pytest.mark.parametrize("name", ['a", RUN+="b', "a*", "a|b", "a\\x20b", "a\nb"])
 def test_a_name_that_is_syntax_to_udev_never_enters_a_rule(name):
     with pytest.raises(NostallError, match="cannot match the name"):

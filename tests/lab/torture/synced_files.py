@@ -5,7 +5,6 @@ import itertools
 import os
 import random
 import sys
-import time
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -70,7 +69,4 @@ def read(seed):
 if __name__ == "__main__":
     run("modprobe", "loop")
     drivers.load_the_cpus_own()
-    # The debug kernel's self-tests can outlast the minute that a new table waits for its cipher.
-    while any(each.get("type") == "larval" for each in drivers.registered()):
-        time.sleep(1)
     {"write": write, "read": read}[sys.argv[2]](sys.argv[1])

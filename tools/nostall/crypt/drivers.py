@@ -3,12 +3,14 @@
 
 import contextlib
 import re
+import time
 from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
 
 Driver = dict[str, str]
+SELF_TEST_SECONDS = 600
 
 
 def parse_drivers(text: str) -> list[Driver]:
@@ -29,6 +31,11 @@ def load_the_cpus_own() -> None:
     """As udev does at boot. A kernel with a generic xts(aes) built in never asks for it."""
     with contextlib.suppress(NostallError):  # built in, or not this CPU's
         process.run("modprobe", "aesni-intel")
+    # A debug kernel's self-tests can outlast the minute that a new table waits for its cipher.
+    for _ in range(SELF_TEST_SECONDS):
+        if all(each.get("type") != "larval" for each in registered()):
+            return
+        time.sleep(1)
 
 
 def likeliest(algorithm: str, drivers: list[Driver]) -> str | None:
