@@ -3,7 +3,7 @@
 
 import re
 import sys
-from io import BytesIO
+from pathlib import Path
 
 import pytest
 
@@ -62,10 +62,12 @@ def outcomes(series, flavour, commands):
         script += f"echo 'running {name}'; (cd net/{folder} && timeout 1800 ./{program} 2>&1) "
         script += "&& echo 'ok 0 as a whole'\n"
     script += "echo; echo slices $(grep -c tcp_collapse_slice: /sys/kernel/tracing/trace)"
-    output = BytesIO()
+    log = Path(f"{flavour}.log").resolve()
+    print(f"The output of the selftests goes to {log}")
     booted = current_kernel(series, flavour), Machine(cpus=1), ["sh", "-c", script]
-    run_in_guest(*booted, stdout=output, stderr=sys.stderr.buffer, timeout=7200)
-    text, passed = output.getvalue().decode(errors="replace"), set()
+    with log.open("wb", buffering=0) as output:
+        run_in_guest(*booted, stdout=output, stderr=sys.stderr.buffer, timeout=7200)
+    text, passed = log.read_text(errors="replace"), set()
     for name, part in re.findall(r"(?ms)^running (\S+)$(.*?)(?=^running |\Z)", text):
         cases = re.findall(r"(?m)^ok \d+ ([^#\n]*)(.*)", part)
         passed |= {(name, case.strip()) for case, remark in cases if "SKIP" not in remark.upper()}
