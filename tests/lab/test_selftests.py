@@ -20,6 +20,12 @@ PROGRAMS = (
     *("sk_connect_zero_addr", "bind_timewait", "reuseaddr_conflict", "reuseport_dualstack"),
     *("mptcp/mptcp_inq", "mptcp/mptcp_sockopt"),
 )
+# The lab's kernel has AES-GCM alone. 6.1's tls takes no arguments, and fails these on both kernels.
+TLS_WITHOUT_OTHER_CIPHERS = (
+    "tls -V 12_chacha -V 13_chacha -V 13_sm4_gcm -V 13_sm4_ccm -V 12_aes_ccm -V 13_aes_ccm "
+    "-V 12_aria_gcm -V 12_aria_gcm_256 "
+    "-T tls_12_tx_max_payload_len -T tls_12_tx_max_payload_len_open_rec"
+)
 HELPERS = ("mptcp/mptcp_connect", "mptcp/pm_nl_ctl")
 SCRIPTS = (
     "mptcp/pm_netlink.sh",
@@ -50,7 +56,7 @@ def commands(series, tmp_path):
                 raise
             print(f"{name}.c does not compile, and is left out")
             programs.remove(name)
-    return [*programs, *SCRIPTS]
+    return [TLS_WITHOUT_OTHER_CIPHERS if name == "tls" else name for name in (*programs, *SCRIPTS)]
 
 
 def outcomes(series, flavour, commands):
