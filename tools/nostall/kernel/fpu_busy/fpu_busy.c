@@ -62,7 +62,8 @@ static void complete_in_interrupt(struct irq_work *work)
 
 static int target_end_io(struct dm_target *ti, struct bio *bio, blk_status_t *error)
 {
-	struct interrupt irq = { .work = IRQ_WORK_INIT_HARD(complete_in_interrupt) };
+	/* Not IRQ_WORK_INIT_HARD: like a disk's interrupt, it takes locks that sleep on RT. */
+	struct interrupt irq = { .work = IRQ_WORK_INIT(complete_in_interrupt) };
 	struct busy_disk *disk = ti->private;
 	struct vectors held;
 
