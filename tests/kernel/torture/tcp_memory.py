@@ -27,13 +27,19 @@ def _peek(address, layout):
     raise AssertionError(f"/proc/kcore has no {address:#x}")
 
 
-def in_use():
-    """Sockets and pages. sockstat's pages lag by what each CPU has not yet reported."""
-    offsets = _peek(_address("__per_cpu_offset"), f"{os.cpu_count()}Q")
+def _pages():
+    """sockstat's figure lags by what each CPU has not yet reported, and hides a negative total."""
     batch = _address("tcp_memory_per_cpu_fw_alloc")
-    unreported = sum(_peek((batch + offset) % 2**64, "i")[0] for offset in offsets)
-    totals = re.search(r"TCP:.* alloc (\d+) mem (-?\d+)", Path("/proc/net/sockstat").read_text())
-    return int(totals[1]), int(totals[2]) + unreported
+    # The total has no symbol on 7.3. In struct proto, its pointer comes just before the batch's.
+    fields = _peek(_address("tcp_prot"), "64Q")
+    (reported,) = _peek(fields[fields.index(batch) - 1], "q")
+    offsets = _peek(_address("__per_cpu_offset"), f"{os.cpu_count()}Q")
+    return reported + sum(_peek((batch + offset) % 2**64, "i")[0] for offset in offsets)
+
+
+def in_use():
+    sockets = re.search(r"TCP:.* alloc (\d+)", Path("/proc/net/sockstat").read_text())
+    return int(sockets[1]), _pages()
 
 
 def returns_to(start):
@@ -41,5 +47,5 @@ def returns_to(start):
     deadline = time.monotonic() + 150
     while in_use() != start and time.monotonic() < deadline:
         time.sleep(0.5)
-    assert in_use() == start, "TCP's sockets and pages did not return to their starting figures"
+    assert (now := in_use()) == start, f"TCP's sockets and pages went from {start} to {now}"
     print(f"TCP's sockets and pages are back at {start}")
