@@ -20,7 +20,7 @@ PROGRAMS = (
     *("sk_connect_zero_addr", "bind_timewait", "reuseaddr_conflict", "reuseport_dualstack"),
     *("mptcp/mptcp_inq", "mptcp/mptcp_sockopt"),
 )
-# The lab's kernel has AES-GCM alone. 6.1's tls takes no arguments, and fails these on both kernels.
+# The lab's kernel has AES-GCM alone.
 TLS_WITHOUT_OTHER_CIPHERS = (
     "tls -V 12_chacha -V 13_chacha -V 13_sm4_gcm -V 13_sm4_ccm -V 12_aes_ccm -V 13_aes_ccm "
     "-V 12_aria_gcm -V 12_aria_gcm_256 "
@@ -30,8 +30,10 @@ HELPERS = ("mptcp/mptcp_connect", "mptcp/pm_nl_ctl")
 SCRIPTS = (
     "mptcp/pm_netlink.sh",
     # Plain TCP too, and a small buffer on a bad path, so that sockets do overflow.
-    "mptcp/mptcp_connect.sh -4 -t -f 200000 -R 8000 -d 4 -l 0.1 -r '75% 50%' -e tso -e gso",
+    "mptcp/mptcp_connect.sh -4 -t -f 200000 -R {} -d 4 -l 0.1 -r '75% 50%' -e tso -e gso",
 )
+# With less, unpatched 6.1 often deadlocks MPTCP: each end finds the other's ACKs out of sequence.
+RECEIVE_BUFFER, RECEIVE_BUFFER_ON_6_1 = 8000, 16000
 PREPARE = """modprobe tls
 events=/sys/kernel/tracing/events/tcp/tcp_collapse_slice
 [ ! -e $events ] || { sysctl -q net.ipv4.tcp_collapse_max_bytes=1 && echo 1 >$events/enable; }
@@ -52,11 +54,13 @@ def commands(series, tmp_path):
         try:
             run("gcc", *flags, "-o", name, f"{name}.c", "-lpthread", cwd=tmp_path / "net")
         except CommandError:
-            if name != "tls":  # that of 6.12.122 calls its own functions wrongly
+            if name != "tls":  # in 6.1.195 and 6.12.122 it calls its own functions wrongly
                 raise
             print(f"{name}.c does not compile, and is left out")
             programs.remove(name)
-    return [TLS_WITHOUT_OTHER_CIPHERS if name == "tls" else name for name in (*programs, *SCRIPTS)]
+    buffer = RECEIVE_BUFFER_ON_6_1 if series == "6.1" else RECEIVE_BUFFER
+    scripts = [script.format(buffer) for script in SCRIPTS]
+    return [TLS_WITHOUT_OTHER_CIPHERS if name == "tls" else name for name in (*programs, *scripts)]
 
 
 def outcomes(series, flavour, commands):
