@@ -58,7 +58,7 @@ lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	shellcheck .ci/run scripts/setup tools/nostall/vm/*.sh
+	shellcheck .ci/run scripts/setup tools/nostall/lab/vm/*.sh
 
 setup:
 	@scripts/setup

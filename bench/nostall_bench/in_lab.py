@@ -12,9 +12,9 @@ from io import BytesIO
 from typing import Any
 
 from nostall.errors import NostallError
-from nostall.kernel.build import Kernel, current_kernel
-from nostall.vm.guest import run_in_guest
-from nostall.vm.machine import Machine
+from nostall.lab.build import Kernel, current_kernel
+from nostall.lab.vm.guest import run_in_guest
+from nostall.lab.vm.machine import Machine
 from nostall_bench import environment, harnesses
 from nostall_bench.result import Result
 from nostall_bench.tcp.settings import TcpSettings

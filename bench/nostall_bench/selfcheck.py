@@ -12,7 +12,7 @@ import click
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.vm.initramfs import inside_lab
+from nostall.lab.vm.initramfs import inside_lab
 from nostall_bench import comparison, environment, harnesses, tables
 from nostall_bench.comparison import Comparison, Series
 from nostall_bench.crypt import figures

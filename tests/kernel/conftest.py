@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from nostall.crypt import drivers
+from nostall.lab.vm.initramfs import REPORT_PATTERNS, inside_lab
 from nostall.process import run
 from nostall.sysctl import live
-from nostall.vm.initramfs import REPORT_PATTERNS, inside_lab
 from scripted_peer import BUFFER, LIMIT, Connection, own_namespace, set_limit
 
 TRACING = Path("/sys/kernel/tracing")

@@ -3,7 +3,7 @@ import secrets
 
 import pytest
 
-from nostall.kernel.series import DEFAULT_SERIES
+from nostall.kernel.folders import DEFAULT_SERIES
 
 
 def pytest_addoption(parser):

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from nostall.kernel.build import current_kernel
+from nostall.lab.build import current_kernel
+from nostall.lab.vm.guest import run_in_guest
+from nostall.lab.vm.machine import Machine
 from nostall.process import run
-from nostall.vm.guest import run_in_guest
-from nostall.vm.machine import Machine
 
 ROOT = Path(__file__).parents[2]
 MACHINE = Machine(memory_mib=512)

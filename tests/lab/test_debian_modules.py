@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 
 from nostall.files import data_dir
-from nostall.kernel import debian, rebuild, source
-from nostall.kernel.build import MODULES, Kernel, current_kernel
+from nostall.kernel import linux, rebuild
 from nostall.kernel.installed import InstalledKernel
+from nostall.lab import debian, source
+from nostall.lab.build import MODULES, Kernel, current_kernel
+from nostall.lab.vm.guest import run_in_guest
+from nostall.lab.vm.machine import Machine
 from nostall.process import run
-from nostall.vm.guest import run_in_guest
-from nostall.vm.machine import Machine
 
 pytestmark = pytest.mark.long
 
@@ -53,7 +54,7 @@ def built_by_dkms(kernel, release, folder):
 
 def test_a_source_with_other_code_is_refused(image, tmp_path):
     series, kernel, release = image
-    source.extract(source.debian_tarball(series), rebuild.NEEDED, tmp_path)
+    linux.extract(source.debian_tarball(series), rebuild.NEEDED, tmp_path)
     code = tmp_path / "drivers/md/dm-crypt.c"
     code.write_text(re.sub(r"(#define MIN_IOS\s+)64", r"\g<1>32", code.read_text()))
     done = kernel_module(kernel, release, tmp_path, tmp_path / "out.ko")

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from nostall.kernel.build import current_kernel
-from nostall.vm import accel, guest
-from nostall.vm.machine import Machine
+from nostall.lab.build import current_kernel
+from nostall.lab.vm import accel, guest
+from nostall.lab.vm.machine import Machine
 
 ROOT = Path(__file__).parents[2]
 PROVOKE = "modprobe lkdtm && echo {} >/sys/kernel/debug/provoke-crash/DIRECT"

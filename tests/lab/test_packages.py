@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from nostall.kernel import source
-from nostall.kernel.series import DEFAULT_SERIES, patches_in, series_dir, touched_files
+from nostall.kernel import linux
+from nostall.kernel.folders import DEFAULT_SERIES, patches_in, series_dir, touched_files
+from nostall.lab import source
 from nostall.process import run
 
 pytestmark = pytest.mark.long
@@ -58,7 +59,7 @@ def checkout(tmp_path_factory):
 def kernel_tree(tmp_path_factory):
     tree = tmp_path_factory.mktemp("linux")
     touched = set().union(*map(touched_files, patches_in(series_dir(DEFAULT_SERIES))))
-    source.extract(source.debian_tarball(DEFAULT_SERIES), sorted(touched), tree)
+    linux.extract(source.debian_tarball(DEFAULT_SERIES), sorted(touched), tree)
     return tree
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from nostall.files import data_dir
-from nostall.kernel import config, source
-from nostall.kernel.apt import Apt
-from nostall.kernel.build import current_kernel, workspace_for
-from nostall.kernel.series import patches_in, series_dir, touched_files
-from nostall.kernel.tree import sync_patches
+from nostall.kernel import kconfig
+from nostall.kernel.folders import patches_in, series_dir, touched_files
+from nostall.lab import config, source
+from nostall.lab.apt import Apt
+from nostall.lab.build import current_kernel, workspace_for
+from nostall.lab.tree import sync_patches
 from nostall.process import CommandError, run
 
 pytestmark = [pytest.mark.long, pytest.mark.each_series]
@@ -44,13 +45,13 @@ class Tree:
 
     def configure(self, objects, options, *architecture):
         wanted = objects / "wanted.config"
-        wanted.write_text(config.format_options(options))
+        wanted.write_text(kconfig.format_options(options))
         self.make(objects, *architecture, f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig")
         return configuration(objects)
 
 
 def configuration(objects):
-    return config.parse_options((objects / ".config").read_text())
+    return kconfig.parse_options((objects / ".config").read_text())
 
 
 def objects_of(*patches):
@@ -139,6 +140,6 @@ def test_the_fragment_merges_and_no_option_is_lost(tree, series, base, tmp_path)
     run("sh", *merge, cwd=tree.source, env={"MAKEFLAGS": ""})
     after = configuration(tmp_path)
     rank = {"n": 0, "m": 1, "y": 2}
-    for name, value in [*before.items(), *config.parse_options(FRAGMENT.read_text()).items()]:
+    for name, value in [*before.items(), *kconfig.parse_options(FRAGMENT.read_text()).items()]:
         now = after.get(name, "n")
         assert rank[now] >= rank[value] if value in rank else now == value, name

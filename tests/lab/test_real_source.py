@@ -7,18 +7,18 @@ import subprocess
 import pytest
 
 from nostall.files import data_dir
-from nostall.kernel import drift, patching, source
-from nostall.kernel.build import MODULES, current_kernel, workspace_for
-from nostall.kernel.series import (
+from nostall.kernel import linux, patching
+from nostall.kernel.diffs import apply_patches
+from nostall.kernel.folders import (
     SUBSYSTEMS,
-    lab_patches,
     patches_for,
     patches_in,
     series_dir,
     shipped,
     touched_files,
 )
-from nostall.kernel.tree import apply_patches
+from nostall.lab import drift, source
+from nostall.lab.build import MODULES, current_kernel, lab_patches, workspace_for
 from nostall.process import run
 
 MODULE = sorted(file for module in MODULES for file in module.glob("*.[ch]"))
@@ -36,7 +36,7 @@ def unpatched(request, tmp_path_factory):
     if not given and not shutil.which("apt-get"):
         pytest.skip(f"there is no apt-get to fetch Linux {name} with")
     touched = set().union(*map(touched_files, patches_in(series_dir(name))))
-    source.extract(given or source.debian_tarball(name), [*CHECKPATCH, *touched], tree)
+    linux.extract(given or source.debian_tarball(name), [*CHECKPATCH, *touched], tree)
     return name, tree
 
 

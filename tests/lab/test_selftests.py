@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from nostall.kernel.build import current_kernel, workspace_for
+from nostall.lab.build import current_kernel, workspace_for
+from nostall.lab.vm.guest import run_in_guest
+from nostall.lab.vm.machine import Machine
 from nostall.process import CommandError, run
-from nostall.vm.guest import run_in_guest
-from nostall.vm.machine import Machine
 
 pytestmark = [pytest.mark.long, pytest.mark.each_series]
 

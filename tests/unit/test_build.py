@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 from nostall.errors import NostallError
-from nostall.kernel import build, config
-from nostall.kernel.workspace import Workspace, drop_unfinished_targets
+from nostall.kernel import kconfig
+from nostall.lab import build, config
+from nostall.lab.workspace import Workspace, drop_unfinished_targets
 
 
 @pytest.fixture
@@ -119,6 +120,6 @@ def test_an_object_that_a_killed_compiler_was_writing_is_deleted(tmp_path):
 
 
 def test_an_option_that_kconfig_dropped_is_named():
-    wanted = config.parse_options("CONFIG_A=y\nCONFIG_B=m\n# CONFIG_C is not set\nCONFIG_D=y\n")
+    wanted = kconfig.parse_options("CONFIG_A=y\nCONFIG_B=m\n# CONFIG_C is not set\nCONFIG_D=y\n")
     with pytest.raises(NostallError, match=r"lost CONFIG_B=m \(got y\), CONFIG_D=y \(got n\)\."):
-        config.check_options(wanted, config.parse_options("CONFIG_A=y\nCONFIG_B=y\n"))
+        config.check_options(wanted, kconfig.parse_options("CONFIG_A=y\nCONFIG_B=y\n"))

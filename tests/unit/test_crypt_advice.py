@@ -133,4 +133,4 @@ def test_a_switch_that_fails_puts_the_rule_back(old, new, tmp_path, monkeypatch)
 def test_the_command_loads_no_lab_or_report_code():
     script = "import sys, nostall.cli.crypt; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"rich", "nostall_bench", "nostall.vm", "nostall.kernel"} & set(loaded)
+    assert not {"rich", "nostall_bench", "nostall.lab", "nostall.kernel"} & set(loaded)

@@ -7,7 +7,8 @@ import pytest
 
 from nostall.errors import CheckFailedError
 from nostall.files import data_dir
-from nostall.kernel import drift, series
+from nostall.kernel import folders as series
+from nostall.lab import drift
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from nostall.errors import NostallError
-from nostall.kernel import editing
+from nostall.lab import editing
 
 
 def commit(tree, subject):

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 from nostall.cli.main import COMMANDS, nostall
-from nostall.kernel.series import shipped
+from nostall.kernel.folders import shipped
 
 ROOT = Path(__file__).parents[2]
 

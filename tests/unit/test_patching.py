@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from nostall.cli.kernel import kernel
 from nostall.errors import CheckFailedError, NostallError
-from nostall.kernel import series
+from nostall.kernel import folders as series
 
 
 @pytest.fixture

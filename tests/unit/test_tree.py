@@ -2,8 +2,8 @@
 import pytest
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.kernel.series import patches_in, series_dir
-from nostall.kernel.tree import sync_patches
+from nostall.kernel.folders import patches_in, series_dir
+from nostall.lab.tree import sync_patches
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import click
 
 from nostall import process
 from nostall.errors import NostallError
+from nostall.lab.vm.initramfs import inside_lab
 from nostall.sysctl import host, keys, sizing
-from nostall.vm.initramfs import inside_lab
 from nostall_bench.tcp import daemon, reader, tuning
 from nostall_bench.tcp.network import SENDER_ADDRESS, Network, long_path
 

@@ -9,11 +9,11 @@ from concurrent.futures import CancelledError
 from io import BytesIO
 from pathlib import Path
 
-from nostall.kernel.build import current_kernel
-from nostall.kernel.series import DEFAULT_SERIES
+from nostall.kernel.folders import DEFAULT_SERIES
+from nostall.lab.build import current_kernel
+from nostall.lab.vm.guest import run_in_guest
+from nostall.lab.vm.machine import Machine
 from nostall.process import run
-from nostall.vm.guest import run_in_guest
-from nostall.vm.machine import Machine
 
 HERE = Path(__file__).parent
 FILE_SYSTEMS = ("ext4", "xfs", "btrfs")

@@ -12,10 +12,10 @@ import click
 
 from nostall.cli import options
 from nostall.errors import NostallError
-from nostall.kernel.build import current_kernel
+from nostall.lab.build import current_kernel
+from nostall.lab.vm.initramfs import inside_lab
+from nostall.lab.vm.machine import CLOCKS
 from nostall.progress import say
-from nostall.vm.initramfs import inside_lab
-from nostall.vm.machine import CLOCKS
 from nostall_bench import harnesses, in_lab, report, result, views
 from nostall_bench.countdown import Countdown
 from nostall_bench.journal import Journal

@@ -10,11 +10,12 @@ import click
 from nostall.cli import options
 from nostall.errors import CheckFailedError, NostallError
 from nostall.files import write_atomically
-from nostall.kernel import drift, editing, patching, rebuild
-from nostall.kernel.build import build_kernel
+from nostall.kernel import patching, rebuild
+from nostall.kernel.folders import SUBSYSTEMS, series_dir
 from nostall.kernel.installed import InstalledKernel
-from nostall.kernel.series import SUBSYSTEMS, series_dir
-from nostall.kernel.source import debian_tarball
+from nostall.lab import drift, editing
+from nostall.lab.build import build_kernel
+from nostall.lab.source import debian_tarball
 from nostall.progress import say
 
 TREE = click.Path(file_okay=False, resolve_path=True, path_type=Path)

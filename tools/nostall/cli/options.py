@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from nostall.kernel.config import DEBIAN, FLAVOURS
-from nostall.kernel.series import DEFAULT_SERIES
+from nostall.kernel.folders import DEFAULT_SERIES
+from nostall.lab.config import DEBIAN, FLAVOURS
 
 RESULT = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -6,9 +6,9 @@ import sys
 import click
 
 from nostall.cli import options
-from nostall.kernel.build import current_kernel
-from nostall.vm.guest import DEFAULT_TIMEOUT_SECONDS, run_in_guest
-from nostall.vm.machine import CLOCKS, Machine
+from nostall.lab.build import current_kernel
+from nostall.lab.vm.guest import DEFAULT_TIMEOUT_SECONDS, run_in_guest
+from nostall.lab.vm.machine import CLOCKS, Machine
 
 
 @click.group()

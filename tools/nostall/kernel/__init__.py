@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""From kernel source to a patched, bootable build."""
+"""The user's own kernel: patching its source, and rebuilding its dm-crypt."""

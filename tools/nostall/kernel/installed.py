@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.kernel import config
+from nostall.kernel import kconfig
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class InstalledKernel:
         return self.folder / "build"
 
     @property
-    def options(self) -> config.Options:
-        return config.parse_options((self.headers / ".config").read_text())
+    def options(self) -> kconfig.Options:
+        return kconfig.parse_options((self.headers / ".config").read_text())
 
     @property
     def version(self) -> tuple[int, ...]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.kernel import series, source
-from nostall.kernel.tree import MisfitError, apply_patches
+from nostall.kernel import folders, linux
+from nostall.kernel.diffs import MisfitError, apply_patches
 
 SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -27,12 +27,12 @@ class Plan:
 
     @property
     def tested(self) -> bool:
-        return self.release in series.TESTED_RELEASES
+        return self.release in folders.TESTED_RELEASES
 
 
 def _patched(tree: Path, patches: Sequence[Path], reverse: bool) -> dict[Path, bytes]:
     """What the files would hold. It works on copies."""
-    names = sorted(set().union(*map(series.touched_files, patches)))
+    names = sorted(set().union(*map(folders.touched_files, patches)))
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             if (tree / name).is_file():
@@ -43,11 +43,11 @@ def _patched(tree: Path, patches: Sequence[Path], reverse: bool) -> dict[Path, b
 
 
 def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
-    version = source.release_of(tree)
-    release, chosen = ".".join(map(str, version)), series.nearest(*version[:2])
+    version = linux.release_of(tree)
+    release, chosen = ".".join(map(str, version)), folders.nearest(*version[:2])
     changing, contents = [], dict[Path, bytes]()
     for subsystem in subsystems:
-        patches = series.patches_for(chosen, subsystem)
+        patches = folders.patches_for(chosen, subsystem)
         # A tree is patched if the patches come out of it. Some would also go in a second time.
         try:
             undone = _patched(tree, patches, reverse=True)
@@ -57,7 +57,7 @@ def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
             except MisfitError as not_out:
                 raise CheckFailedError(
                     f"{(not_in if reverse else not_out).detail}\n{tree} is Linux {release}, and is "
-                    f"unchanged. Use Linux {' or '.join(series.TESTED_RELEASES)} with no other "
+                    f"unchanged. Use Linux {' or '.join(folders.TESTED_RELEASES)} with no other "
                     "change to those files, or choose the patches that fit with --only."
                 ) from None
             change = {} if reverse else done

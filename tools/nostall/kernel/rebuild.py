@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import CheckFailedError, NostallError
-from nostall.kernel import patching, source
+from nostall.kernel import linux, patching
 from nostall.kernel.installed import InstalledKernel
 from nostall.progress import say
 
@@ -55,7 +55,7 @@ def dm_crypt(kernel: InstalledKernel, given: Path | None) -> Rebuilt:
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         tree = Path(scratch)
         say(f"Reading {chosen}")
-        source.extract(chosen, NEEDED, tree)
+        linux.extract(chosen, NEEDED, tree)
         if difference := _source_difference(kernel, tree):
             raise CheckFailedError(f"{chosen} does not match: {difference}. {_remedy(kernel)}")
         patching.carry_out(patching.plan(tree, ["dm-crypt"], reverse=True))
@@ -82,7 +82,7 @@ def _check_modular(kernel: InstalledKernel) -> None:
 
 
 def _source_difference(kernel: InstalledKernel, tree: Path) -> str | None:
-    if (version := source.release_of(tree)) != kernel.version:
+    if (version := linux.release_of(tree)) != kernel.version:
         return f"it is Linux {_dotted(version)}, and the kernel is {_dotted(kernel.version)}"
     if not (code := tree / f"{MODULE}.c").is_file():
         return f"it has no {MODULE}.c"

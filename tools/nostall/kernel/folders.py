@@ -39,11 +39,6 @@ def patches_for(series: str, subsystem: str) -> list[Path]:
     return [p for p in patches_in(series_dir(series)) if re.match(rf"\d+-{subsystem}-", p.name)]
 
 
-def lab_patches(series: str) -> list[Path]:
-    """What the lab's kernel gets on top of the series. Users never apply these."""
-    return patches_in(Path(__file__).parent / "lab-patches" / series)
-
-
 def patches_in(folder: Path) -> list[Path]:
     """The patches that a folder's quilt-style `series` file lists, in order."""
     listing = folder / "series"

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nostall.errors import CheckFailedError
-from nostall.kernel import series
+from nostall.kernel import folders as series
 
 # The first line of a function or a type, as git's hunk headers have it too.
 DEFINITION = re.compile(r"(?:struct|enum) (\w+) \{|(?:\w[\w *]*[ *])?(\w+)\(")

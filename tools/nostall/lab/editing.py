@@ -8,8 +8,8 @@ from pathlib import Path
 from nostall import process
 from nostall.errors import CheckFailedError, NostallError
 from nostall.files import write_if_changed
-from nostall.kernel import source
-from nostall.kernel.series import patches_in
+from nostall.kernel.folders import patches_in
+from nostall.lab import source
 from nostall.progress import say
 
 # Nobody's git settings may change the bytes of a patch.

@@ -19,11 +19,11 @@ from typing import BinaryIO
 from nostall import process
 from nostall.errors import CheckFailedError
 from nostall.files import cache_dir, last_lines
-from nostall.kernel.build import Kernel
+from nostall.lab.build import Kernel
+from nostall.lab.vm import accel
+from nostall.lab.vm.initramfs import Job, write_initramfs
+from nostall.lab.vm.machine import Boot, Machine, qemu_command
 from nostall.progress import say
-from nostall.vm import accel
-from nostall.vm.initramfs import Job, write_initramfs
-from nostall.vm.machine import Boot, Machine, qemu_command
 
 BOOT_SECONDS = {"kvm": 15.0, "tcg": 120.0}
 DEFAULT_TIMEOUT_SECONDS = 1800

@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Kernel flavours and their configuration."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from nostall.errors import NostallError
 from nostall.files import data_dir
-
-Options = Mapping[str, str]
+from nostall.kernel.kconfig import Options, parse_options
 
 
 @dataclass(frozen=True)
@@ -37,18 +34,6 @@ FLAVOURS = {
         Flavour("stock", patched=False, fragments=("lab",)),
     )
 }
-
-
-def parse_options(text: str) -> Options:
-    lines = re.findall(r"^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$", text, re.MULTILINE)
-    return {name or unset: value if name else "n" for name, value, unset in lines}
-
-
-def format_options(options: Options) -> str:
-    return "".join(
-        f"# {name} is not set\n" if value == "n" else f"{name}={value}\n"
-        for name, value in options.items()
-    )
 
 
 def check_options(wanted: Options, actual: Options) -> None:

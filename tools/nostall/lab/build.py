@@ -14,10 +14,11 @@ from pathlib import Path
 from nostall import process
 from nostall.errors import NostallError
 from nostall.files import cache_dir, data_dir
-from nostall.kernel import config, debian, source
-from nostall.kernel.series import lab_patches, patches_in, series_dir
-from nostall.kernel.tree import sync_patches
-from nostall.kernel.workspace import Workspace, remove_tree
+from nostall.kernel import kconfig
+from nostall.kernel.folders import patches_in, series_dir
+from nostall.lab import config, debian, source
+from nostall.lab.tree import sync_patches
+from nostall.lab.workspace import Workspace, remove_tree
 from nostall.progress import say
 
 BUILD_TOOLS = ("bc", "bison", "ccache", "depmod", "flex", "make", "pahole", "patch", "perl", "xz")
@@ -43,6 +44,11 @@ class Kernel:
     def boot_modules(self) -> list[Path]:
         """Debian's images have as modules what ours have built in."""
         return sorted(self.folder.glob("boot-modules/*.ko"))
+
+
+def lab_patches(series: str) -> list[Path]:
+    """What the lab's kernel gets on top of the series. Users never apply these."""
+    return patches_in(Path(__file__).parent / "lab-patches" / series)
 
 
 def workspace_for(series: str, flavour: str) -> Workspace:
@@ -117,10 +123,10 @@ def _check_host(root: Path) -> None:
         )
 
 
-def _fingerprint(source_identity: str, options: config.Options, files: list[Path]) -> str:
+def _fingerprint(source_identity: str, options: kconfig.Options, files: list[Path]) -> str:
     digest = hashlib.sha256()
     compiler = process.run("gcc", "--version")
-    for text in (source_identity, compiler, config.format_options(options)):
+    for text in (source_identity, compiler, kconfig.format_options(options)):
         digest.update(text.encode())
     for file in files:
         digest.update(hashlib.sha256(file.read_bytes()).digest())

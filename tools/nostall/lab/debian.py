@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.kernel.apt import Apt
+from nostall.lab.apt import Apt
 
 # What follows linux-image and linux-headers in the name of each series' metapackage.
 SERIES = {"6.1": "-amd64", "6.12": "-6.12-amd64"}

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from nostall import process
 from nostall.files import cache_dir, write_atomically, write_if_changed
-from nostall.kernel import config, source
+from nostall.kernel import kconfig
+from nostall.lab import config, source
 from nostall.progress import run_step
 
 
@@ -83,15 +84,15 @@ class Workspace:
             remove_tree(incoming)
         write_atomically(stamp, identity.encode())
 
-    def configure(self, options: config.Options) -> None:
-        wanted = config.format_options(options).encode()
+    def configure(self, options: kconfig.Options) -> None:
+        wanted = kconfig.format_options(options).encode()
         request, stamp = self.objects / "wanted.config", self.objects / "accepted.config"
         if stamp.exists() and stamp.read_bytes() == wanted:
             return
         stamp.unlink(missing_ok=True)
         write_atomically(request, wanted)
         self._make("Configuring", f"KCONFIG_ALLCONFIG={request}", "allnoconfig")
-        config.check_options(options, config.parse_options((self.objects / ".config").read_text()))
+        config.check_options(options, kconfig.parse_options((self.objects / ".config").read_text()))
         request.rename(stamp)
 
     def compile(self, module_files: list[Path]) -> None:
