@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Released names, whose code has moved."""
+
+from nostall.kernel.linux import extract, release_of
+from nostall.lab.source import SUITES, debian_tarball, identity, unpack
+
+__all__ = ["SUITES", "debian_tarball", "extract", "identity", "release_of", "unpack"]
