@@ -38,7 +38,7 @@ def test_a_patch_that_needs_fuzz_is_named_and_changes_nothing(kernel_source, syn
     assert (kernel_source / "a.c").read_text() == "one\ntwo\nthree\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_series_file_as_editors_save_it(tmp_path, make_patch, encoding, newline):
     patches = [make_patch("b.c", "x"), make_patch("a.c", "y")]

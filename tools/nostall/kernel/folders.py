@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The patch series that the project ships."""
 
-import codecs
 import re
 from pathlib import Path
 
@@ -43,9 +42,7 @@ def patches_in(folder: Path) -> list[Path]:
     """The patches that a folder's quilt-style `series` file lists, in order."""
     listing = folder / "series"
     patches = []
-    content = listing.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for line in content.decode("utf-16" if wide else "utf-8-sig", errors="replace").splitlines():
+    for line in listing.read_text("utf-8-sig", errors="replace").splitlines():
         if name := line.partition("#")[0].strip():
             if not (folder / name).is_file():
                 raise NostallError(f"{listing} lists {name!r}, which is not there: fix that line")
