@@ -12,11 +12,13 @@ import pytest
 from nostall import process
 from nostall.errors import NostallError
 from nostall.process import run
-from nostall_bench import harnesses, leftovers, sendbuf, views
+from nostall_bench import sendbuf
 from nostall_bench.connect.scenario import ConnectSettings
+from nostall_bench.net import tuning
+from nostall_bench.net.network import SENDER_ADDRESS, long_path
 from nostall_bench.priority.scenario import PrioritySettings
-from nostall_bench.tcp import tuning
-from nostall_bench.tcp.network import SENDER_ADDRESS, long_path
+from nostall_bench.report import views
+from nostall_bench.run import leftovers, measuring
 
 SLOW = {
     "sendbuf": ("sendbuf", "--seconds=600", "--buffer-mib=1"),
@@ -82,7 +84,7 @@ def test_a_run_that_is_stopped_leaves_nothing(before, harness, ending, tmp_path)
 
 
 def figures_of(settings):
-    measured = harnesses.measure(settings)
+    measured = measuring.measure(settings)
     kind = views.KINDS[settings.harness]
     assert kind.verdict(measured)
     assert {each.variant for each in kind.series(measured)} == set(settings.variants)

@@ -11,10 +11,12 @@ import disks
 from disks import digest
 from nostall.errors import NostallError
 from nostall.process import run
-from nostall_bench import harnesses, report, result, views
+from nostall_bench import result
 from nostall_bench.crypt import cpu, figures
 from nostall_bench.crypt.disks import ram_disk
 from nostall_bench.crypt.settings import OURS, PUBLISHED, VARIANTS
+from nostall_bench.report import terminal, views
+from nostall_bench.run import measuring
 
 QUICK = replace(PUBLISHED, milliseconds=50, rounds=1, disk_mib=4, trace=False)
 
@@ -25,7 +27,7 @@ def machine_state():
 
 def measure(**changes):
     before = machine_state()
-    measured = harnesses.measure(replace(QUICK, **changes))
+    measured = measuring.measure(replace(QUICK, **changes))
     assert machine_state() == before
     return measured
 
@@ -47,7 +49,7 @@ def test_each_variant_runs_and_ours_count_every_request(tmp_path, capsys):
             assert 0 < each["busy_cpus"] <= measured["environment"]["cpus"]
         assert each["counters"]["aesni"] + each["counters"]["generic"] == 8 * each["requests"]
     result.save(measured, tmp_path / "result.json")
-    report.show(views.load(tmp_path / "result.json"))
+    terminal.show(views.load(tmp_path / "result.json"))
     assert capsys.readouterr().out.count("(ceiling)") == 2
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 import pytest
 
 from nostall.process import run
-from nostall_bench import harnesses
-from nostall_bench.tcp import calibration, scenario, tuning
+from nostall_bench.net import tuning
+from nostall_bench.run import measuring
+from nostall_bench.tcp import calibration, scenario
 from nostall_bench.tcp.figures import figures
 from nostall_bench.tcp.rows import MIB, ROWS, Row
 from nostall_bench.tcp.settings import CalibrationSettings, Cell, TcpSettings
@@ -30,7 +31,7 @@ def machine_is_left_as_it_was():
 
 def test_the_three_columns_differ_as_they_should():
     row = replace(ROWS["overlaps-51"], buffer_bytes=2 * MIB)
-    runs = harnesses.measure(TcpSettings.for_rows([row], limit=MIB))["runs"]
+    runs = measuring.measure(TcpSettings.for_rows([row], limit=MIB))["runs"]
     off, skip, ours = (figures([each]) for each in runs)
     assert (off.collapsed > 0, off.slices, off.drops) == (True, 0, 0)
     assert (skip.collapsed, skip.slices, skip.drops > 0) == (0, 0, True)
@@ -83,6 +84,6 @@ def test_the_profile_rows_run_the_published_before_values():
 
 @pytest.mark.long
 def test_calibration_measures_both_kinds_of_stall():
-    first, *_ = calibration.trials(harnesses.measure(CalibrationSettings(1_000_000))["runs"])
+    first, *_ = calibration.trials(measuring.measure(CalibrationSettings(1_000_000))["runs"])
     assert first.whole_ns
     assert first.slice_ns

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from nostall_bench import report, result, views
+from nostall_bench import result
+from nostall_bench.report import terminal, views
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +61,7 @@ def shown(as_file, capsys):
     """What `nostall report` prints of a document, on one line."""
 
     def show(document):
-        report.show(views.load(as_file(document)))
+        terminal.show(views.load(as_file(document)))
         return " ".join(capsys.readouterr().out.split())
 
     return show

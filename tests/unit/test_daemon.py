@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nostall.cli import bench_path
-from nostall_bench.tcp import daemon
+from nostall_bench.net import daemon
 
 
 def test_it_listens_on_loopback_unless_told_otherwise():

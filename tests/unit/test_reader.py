@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from nostall_bench.tcp import reader
+from nostall_bench.net import reader
 
 
 class Link:

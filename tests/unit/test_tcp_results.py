@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from nostall.cli import bench_tcp
 from nostall.errors import NostallError
 from nostall_bench import result
-from nostall_bench.journal import Journal
+from nostall_bench.run.journal import Journal
 from nostall_bench.tcp import bottleneck, calibration
 from nostall_bench.tcp.figures import figures, goodput_mbit
 from nostall_bench.tcp.rows import ROWS

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from nostall import process
-from nostall_bench import rounds
 from nostall_bench.connect import client
+from nostall_bench.net import tuning
+from nostall_bench.net.network import namespace
 from nostall_bench.result import Batches, Record
-from nostall_bench.tcp import tuning, workloads
-from nostall_bench.tcp.network import namespace
+from nostall_bench.run import rounds
+from nostall_bench.tcp import workloads
 
 FIRST_PORT = 2048
 BAND_PERCENT = 5

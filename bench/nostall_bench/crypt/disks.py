@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall_bench import leftovers
+from nostall_bench.run import leftovers
 
 NULL_BLK = Path("/sys/kernel/config/nullb")
 # null_blk's irqmode, by the context in which the disk completes a request

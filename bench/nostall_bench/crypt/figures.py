@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import harmonic_mean, median
 
-from nostall_bench.comparison import Metric, Series
 from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, Cell
+from nostall_bench.report.comparison import Metric, Series
 from nostall_bench.result import Record, Result
 
 THROUGHPUT = Metric("throughput", "MB/s", more_is_better=True, repeatable=True)

@@ -13,13 +13,13 @@ from nostall.crypt import drivers, mapper
 from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
 from nostall.progress import say
-from nostall_bench import environment
 from nostall_bench.crypt import cpu, disks, fio, volumes
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
-from nostall_bench.latency import trace_latency
 from nostall_bench.result import Batches, Record
-from nostall_bench.rounds import in_turn
+from nostall_bench.run import environment
+from nostall_bench.run.latency import trace_latency
+from nostall_bench.run.rounds import in_turn
 
 Watcher = Callable[[Target], contextlib.AbstractContextManager[Record]]
 # fio's memory and its own polling grow with the number of jobs that it is given.

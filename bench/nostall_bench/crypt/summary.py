@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from nostall_bench import comparison, tables
-from nostall_bench.comparison import Comparison
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.figures import Figures, Grid
 from nostall_bench.crypt.settings import BULK_KIB, OURS, Cell
+from nostall_bench.report import comparison, tables
+from nostall_bench.report.comparison import Comparison
 from nostall_bench.result import Result
 
 HEADINGS = ("Variant", "MB/s", "Gain", "Mean", "p50", "p99", "p99.9", "CPU")

@@ -12,8 +12,8 @@ from pathlib import Path
 from nostall import process
 from nostall.crypt import mapper
 from nostall.crypt.table import XTSPROXY_CIPHER, CryptTable
-from nostall_bench import leftovers
 from nostall_bench.crypt.settings import OURS, VARIANTS
+from nostall_bench.run import leftovers
 
 CIPHER = "aes-xts-plain64"
 KEY_BITS = 512

@@ -16,10 +16,10 @@ from typing import ClassVar
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall_bench import rounds
+from nostall_bench.net import tuning
+from nostall_bench.net.network import SENDER_ADDRESS, Namespace, long_path
 from nostall_bench.result import Batches, Record
-from nostall_bench.tcp import tuning
-from nostall_bench.tcp.network import SENDER_ADDRESS, Namespace, long_path
+from nostall_bench.run import rounds
 
 PORT = 8080
 FILE_BYTES = {"bulk": 1 << 30, "urgent": 16 << 10}

@@ -12,8 +12,8 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
 from nostall.sysctl import host, keys, sizing
-from nostall_bench.tcp import daemon, reader, tuning
-from nostall_bench.tcp.network import SENDER_ADDRESS, Network, long_path
+from nostall_bench.net import daemon, reader, tuning
+from nostall_bench.net.network import SENDER_ADDRESS, Network, long_path
 
 # The sender's features to turn off: none, so that packets arrive merged; segmentation, so that
 # they arrive one at a time; and scatter-gather too, so that each has a buffer of its own.

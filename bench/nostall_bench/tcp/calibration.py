@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from nostall.sysctl.profiles import COLLAPSE_LIMIT_KEY
 from nostall.trace.common import duration
-from nostall_bench import tables
+from nostall_bench.report import tables
 from nostall_bench.result import Record, Result
 from nostall_bench.tcp.rows import MIB, Row
 from nostall_bench.tcp.settings import CALIBRATION_TRIALS, DEFAULT_LIMIT, Cell

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall_bench.comparison import Metric, Series
+from nostall_bench.report.comparison import Metric, Series
 from nostall_bench.result import Record, Result
 
 LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True, margin=0.2)

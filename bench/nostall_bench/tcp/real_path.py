@@ -14,11 +14,12 @@ from nostall.sysctl import live, profiles
 from nostall.trace import counters
 from nostall.trace.bpftrace import TracerError
 from nostall.trace.common import duration
-from nostall_bench import tables
-from nostall_bench.comparison import Series
-from nostall_bench.latency import trace_latency
+from nostall_bench.net import reader
+from nostall_bench.report import tables
+from nostall_bench.report.comparison import Series
 from nostall_bench.result import Batches, Record, Result
-from nostall_bench.tcp import figures, reader
+from nostall_bench.run.latency import trace_latency
+from nostall_bench.tcp import figures
 from nostall_bench.tcp.settings import PathSettings
 
 KEYS = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_adv_win_scale", profiles.COLLAPSE_LIMIT_KEY)

@@ -9,11 +9,12 @@ from pathlib import Path
 from nostall import process
 from nostall.progress import say
 from nostall.sysctl import live, profiles
-from nostall_bench import environment, leftovers
-from nostall_bench.latency import trace_latency
+from nostall_bench.net import tuning
+from nostall_bench.net.network import NETEM_PACKETS, Namespace, long_path
 from nostall_bench.result import Record
-from nostall_bench.tcp import tuning, workloads
-from nostall_bench.tcp.network import NETEM_PACKETS, Namespace, long_path
+from nostall_bench.run import environment, leftovers
+from nostall_bench.run.latency import trace_latency
+from nostall_bench.tcp import workloads
 from nostall_bench.tcp.settings import Cell
 
 SKIP_ABOVE = Path("/sys/module/tcp_input/parameters/skip_collapse_above")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from nostall_bench.rounds import in_turn
+from nostall_bench.run.rounds import in_turn
 from nostall_bench.tcp.rows import Row
 
 COLUMNS = ("off", "skip", "ours")

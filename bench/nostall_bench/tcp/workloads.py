@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from nostall import process
 from nostall.errors import NostallError
+from nostall_bench.net import daemon, reader
+from nostall_bench.net.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
 from nostall_bench.result import Record
-from nostall_bench.tcp import bottleneck, bystander, daemon, reader
-from nostall_bench.tcp.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
+from nostall_bench.tcp import bottleneck, bystander
 from nostall_bench.tcp.rows import Row
 
 

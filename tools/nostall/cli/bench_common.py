@@ -16,9 +16,11 @@ from nostall.lab.build import current_kernel
 from nostall.lab.vm.initramfs import inside_lab
 from nostall.lab.vm.machine import CLOCKS
 from nostall.progress import say
-from nostall_bench import harnesses, in_lab, report, result, views
-from nostall_bench.countdown import Countdown
-from nostall_bench.journal import Journal
+from nostall_bench import result
+from nostall_bench.report import terminal, views
+from nostall_bench.run import in_lab, measuring
+from nostall_bench.run.countdown import Countdown
+from nostall_bench.run.journal import Journal
 from nostall_bench.tcp.settings import TcpSettings
 
 SECONDS = click.IntRange(1, 600)
@@ -53,7 +55,7 @@ def harness_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def collect(
-    settings: harnesses.Settings,
+    settings: measuring.Settings,
     *,
     series: str,
     flavour: str = "lab",
@@ -80,17 +82,17 @@ def collect(
     if vm:
         in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, keep)
     else:
-        with contextlib.closing(harnesses.measure_in_parts(journal.remaining)) as parts:
+        with contextlib.closing(measuring.measure_in_parts(journal.remaining)) as parts:
             for part in parts:
                 keep(part)
     return journal.path
 
 
-def run_harness(settings: harnesses.Settings, **where: Any) -> None:
-    report.show(views.load(collect(settings, **where)))
+def run_harness(settings: measuring.Settings, **where: Any) -> None:
+    terminal.show(views.load(collect(settings, **where)))
 
 
-def _check_may_run_here(settings: harnesses.Settings, clock: str | None, yes: bool) -> None:
+def _check_may_run_here(settings: measuring.Settings, clock: str | None, yes: bool) -> None:
     if clock:
         raise NostallError("--clock chooses the guest's clock: add --vm")
     if os.geteuid() != 0:

@@ -10,8 +10,10 @@ from nostall.cli import options
 from nostall.cli.bench_common import SECONDS, result_options
 from nostall.errors import NostallError
 from nostall.progress import say
-from nostall_bench import harnesses, report, result, views
-from nostall_bench.tcp import daemon as sender
+from nostall_bench import result
+from nostall_bench.net import daemon as sender
+from nostall_bench.report import terminal, views
+from nostall_bench.run import measuring
 from nostall_bench.tcp.settings import DAEMON_PORT, PathSettings
 
 port = click.option("--port", type=click.IntRange(0, 65535), default=DAEMON_PORT, show_default=True)
@@ -68,7 +70,7 @@ def reader(out: Path | None, label: str, **given: Any) -> None:
     It changes nothing. As root, with bpftrace, it also times the stalls.
     """
     path = result.prepare_path(out or result.default_path(PathSettings.harness))
-    measured = harnesses.measure(PathSettings(**given))
+    measured = measuring.measure(PathSettings(**given))
     measured["environment"] |= {"label": label} if label else {}
     result.save(measured, path)
-    report.show(views.load(path))
+    terminal.show(views.load(path))

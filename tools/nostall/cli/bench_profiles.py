@@ -11,7 +11,7 @@ from nostall.cli import options
 from nostall.cli.bench_common import harness_options, run_harness
 from nostall_bench.connect.scenario import ConnectSettings
 from nostall_bench.priority.scenario import PrioritySettings
-from nostall_bench.sendbuf import SendbufSettings
+from nostall_bench.sendbuf.scenario import SendbufSettings
 
 Kind = type[SendbufSettings] | type[PrioritySettings] | type[ConnectSettings]
 OPTIONS: dict[str, tuple[click.ParamType, str]] = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from nostall.cli.options import RESULT
-from nostall_bench import report, views
+from nostall_bench.report import terminal, views
 
 
 @click.command()
@@ -15,5 +15,5 @@ from nostall_bench import report, views
 @click.argument("new", type=RESULT)
 def compare(old: Path, new: Path) -> None:
     """Say whether each figure really changed between two results. Exits with 1 if one is worse."""
-    compared = report.compare(views.load(old), views.load(new))
+    compared = terminal.compare(views.load(old), views.load(new))
     sys.exit(int(any(each.verdict == "worse" for each in compared)))

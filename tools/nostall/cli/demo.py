@@ -5,8 +5,9 @@ import click
 
 from nostall.cli import options
 from nostall.cli.bench_common import collect
-from nostall_bench import exports, report, result, views
+from nostall_bench import result
 from nostall_bench.crypt.settings import PUBLISHED
+from nostall_bench.report import exports, terminal, views
 from nostall_bench.tcp.rows import ROWS
 from nostall_bench.tcp.settings import DEFAULT_LIMIT, Cell, TcpSettings
 
@@ -31,7 +32,7 @@ def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
     shown = [views.load(collect(settings, series=series)) for settings in (TCP, PUBLISHED)]
     for view in shown:
-        report.show(view)
+        terminal.show(view)
     page = result.default_path("demo").with_suffix(".html")
     exports.write(shown, page)
     click.echo(f"\nThe report, with plots: {page}")

@@ -7,8 +7,8 @@ import click
 
 from nostall.cli.options import RESULT
 from nostall.progress import say
-from nostall_bench import exports, views
-from nostall_bench.report import show
+from nostall_bench.report import exports, views
+from nostall_bench.report.terminal import show
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 

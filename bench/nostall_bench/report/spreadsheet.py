@@ -5,8 +5,8 @@ import csv
 import io
 from collections.abc import Sequence
 
-from nostall_bench import stats, views
-from nostall_bench.views import View
+from nostall_bench.report import stats, views
+from nostall_bench.report.views import View
 
 FORMAT_VERSION = 1
 FACTS = ("label", "host", "kernel", "clock")

@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from nostall.errors import NostallError
-from nostall_bench import harnesses, result
+from nostall_bench import result
 from nostall_bench.result import Result
+from nostall_bench.run import measuring
 from nostall_bench.tcp.settings import TcpSettings
 
 # Runs that differ in one of these do not belong in one table.
@@ -18,7 +19,7 @@ SAME_MACHINE = ("kernel", "kernel_build", "cpu", "cpus", "clock", "accelerator",
 class Journal:
     """`remaining` is what is still to run. Only TCP cells are kept from an earlier file."""
 
-    def __init__(self, path: Path, settings: harnesses.Settings, label: str = "") -> None:
+    def __init__(self, path: Path, settings: measuring.Settings, label: str = "") -> None:
         self._label = label
         self.path = result.prepare_path(path)
         self.remaining = settings

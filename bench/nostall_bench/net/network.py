@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nostall import process
-from nostall_bench import leftovers
+from nostall_bench.run import leftovers
 
 # Documentation ranges (RFC 5737 and 3849), on links that lead nowhere else.
 SENDER_ADDRESS = "192.0.2.2"

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from nostall.errors import NostallError
 from nostall.files import write_atomically
-from nostall_bench import spreadsheet
-from nostall_bench.views import View
+from nostall_bench.report import spreadsheet
+from nostall_bench.report.views import View
 
 
 def _html(shown: Sequence[View]) -> str:
     try:
-        page = importlib.import_module("nostall_bench.html.page")
+        page = importlib.import_module("nostall_bench.report.page")
     except ModuleNotFoundError as error:
         raise NostallError(
             f"the HTML report needs {error.name}: run `make setup` in the clone, or on Debian "

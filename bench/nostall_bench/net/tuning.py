@@ -7,8 +7,8 @@ from pathlib import Path
 
 from nostall import process
 from nostall.sysctl import live, profiles, syntax
-from nostall_bench import environment, leftovers
-from nostall_bench.tcp.network import Namespace
+from nostall_bench.net.network import Namespace
+from nostall_bench.run import environment, leftovers
 
 HYSTART = Path("/sys/module/tcp_cubic/parameters/hystart")
 # Cloudflare's published settings before the change.

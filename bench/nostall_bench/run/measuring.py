@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running a harness on the machine at hand.
 
-`python -m nostall_bench.harnesses HARNESS SETTINGS_JSON` prints each part of the result on a line
-of its own: that is how the lab runs one in its guest.
+`python -m nostall_bench.run.measuring HARNESS SETTINGS_JSON` prints each part of the result on a
+line of its own: that is how the lab runs one in its guest.
 """
 
 import contextlib
@@ -14,12 +14,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nostall import process
-from nostall_bench import environment, leftovers, sendbuf
+from nostall_bench import sendbuf
 from nostall_bench.connect import scenario as connect
 from nostall_bench.crypt import scenario as crypt
 from nostall_bench.crypt.settings import CryptSettings
 from nostall_bench.priority import scenario as priority
 from nostall_bench.result import FORMAT_VERSION, Batches, Result
+from nostall_bench.run import environment, leftovers
 from nostall_bench.tcp import calibration, real_path
 from nostall_bench.tcp import scenario as tcp
 from nostall_bench.tcp.settings import CalibrationSettings, PathSettings, TcpSettings
@@ -90,7 +91,7 @@ def command_for(settings: Settings) -> list[str]:
     return [sys.executable, "-P", "-m", __name__, settings.harness, json.dumps(asdict(settings))]
 
 
-def _main() -> None:
+def main() -> None:
     harness, fields = sys.argv[1:]
     (kind,) = (each for each in RUNNERS if each.harness == harness)
     parse = TcpSettings.from_json if kind is TcpSettings else kind
@@ -99,5 +100,5 @@ def _main() -> None:
             print(json.dumps(part), flush=True)
 
 
-if __name__ == "__main__":
-    process.run_program(_main)
+if __name__ == "_main__":
+    process.run_program(main)

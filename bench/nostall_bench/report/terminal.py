@@ -7,9 +7,9 @@ from rich.console import Console, RenderableType
 
 from nostall.errors import NostallError
 from nostall.sysctl.text import printable
-from nostall_bench import comparison, tables, views
-from nostall_bench.comparison import Comparison
-from nostall_bench.views import View
+from nostall_bench.report import comparison, tables, views
+from nostall_bench.report.comparison import Comparison
+from nostall_bench.report.views import View
 
 MOST_ROWS = 30
 # These say how much was run, not what.

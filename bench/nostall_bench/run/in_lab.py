@@ -15,8 +15,8 @@ from nostall.errors import NostallError
 from nostall.lab.build import Kernel, current_kernel
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
-from nostall_bench import environment, harnesses
 from nostall_bench.result import Result
+from nostall_bench.run import environment, measuring
 from nostall_bench.tcp.settings import TcpSettings
 
 Keep = Callable[[Result], None]
@@ -37,7 +37,7 @@ class _Parts(BytesIO):
 
 
 def measure(
-    settings: harnesses.Settings, series: str, flavour: str, clock: str, keep: Keep
+    settings: measuring.Settings, series: str, flavour: str, clock: str, keep: Keep
 ) -> None:
     kernel = current_kernel(series, flavour)
     machine = Machine.for_clock(clock)
@@ -90,14 +90,14 @@ def _keep_to_cpu(cpu: int) -> None:
 def _measure_in_guest(
     kernel: Kernel,
     machine: Machine,
-    settings: harnesses.Settings,
+    settings: measuring.Settings,
     keep: Keep,
     cancel: threading.Event | None = None,
 ) -> None:
     status = run_in_guest(
         kernel,
         machine,
-        harnesses.command_for(settings),
+        measuring.command_for(settings),
         stdout=_Parts(keep),
         stderr=sys.stderr.buffer,
         # Emulation can be many times slower than the guest's own clock.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall_bench import stats
+from nostall_bench.report import stats
 from nostall_bench.result import Result
 
 # A difference counts only if its whole interval lies beyond the margin. Runs in separate files

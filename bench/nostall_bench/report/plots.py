@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from nostall.trace.common import duration, percentile_ns
-from nostall_bench import rounds, tables
 from nostall_bench.connect import summary as connect_summary
 from nostall_bench.crypt import figures as crypt_figures
+from nostall_bench.report import tables
 from nostall_bench.result import Record, Result
+from nostall_bench.run import rounds
 from nostall_bench.tcp import figures as tcp_figures
 from nostall_bench.tcp import summary as tcp_summary
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The oscillating reader: `python -m nostall_bench.tcp.reader --help`.
+"""The oscillating reader: `python -m nostall_bench.net.reader --help`.
 
 It reads flat out, then reads a small share of its best second's bytes each second, and repeats.
 The slow phases fill the receive buffer. It prints a line of JSON for each second.

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Can the verdicts be trusted? `nostall vm run [--clock C] -- python -m nostall_bench.selfcheck`
+"""Can the verdicts be trusted?
+
+`nostall vm run [--clock C] -- python -m nostall_bench.crypt.selfcheck`
 
 On the wall clock it compares dm-crypt with itself, and should find nothing. On the instruction
 clock it makes the disk a tenth slower, and should find that.
@@ -13,10 +15,11 @@ import click
 from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
-from nostall_bench import comparison, environment, harnesses, tables
-from nostall_bench.comparison import Comparison, Series
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.settings import PUBLISHED, CryptSettings
+from nostall_bench.report import comparison, tables
+from nostall_bench.report.comparison import Comparison, Series
+from nostall_bench.run import environment, measuring
 
 ROUNDS = 9
 COMPARISONS = 20
@@ -24,7 +27,7 @@ ONE_VARIANT = replace(PUBLISHED, variants=("no-workqueue",), milliseconds=100, t
 
 
 def _measure(settings: CryptSettings) -> Series:
-    (found,) = figures.series(harnesses.measure(settings))
+    (found,) = figures.series(measuring.measure(settings))
     return found
 
 
@@ -53,7 +56,7 @@ def _against_a_slower_disk() -> None:
         click.echo(f"{title}: {tables.number(found.ratio.median)}x, {found.verdict}")
 
 
-def _main() -> None:
+def main() -> None:
     if not inside_lab():
         raise NostallError("this makes RAM disks: run it under `nostall vm run`")
     if environment.describe()["clock"] == "instructions":
@@ -63,4 +66,4 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    process.run_program(_main)
+    process.run_program(main)

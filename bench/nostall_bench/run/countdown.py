@@ -5,8 +5,8 @@ import threading
 import time
 
 from nostall.progress import say
-from nostall_bench.harnesses import Settings
 from nostall_bench.result import Result
+from nostall_bench.run.measuring import Settings
 
 
 class Countdown:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 from nostall.progress import say
-from nostall_bench.comparison import Metric, Series
+from nostall_bench.report.comparison import Metric, Series
 from nostall_bench.result import Batches, Record, Result
 
 Variant = TypeVar("Variant")

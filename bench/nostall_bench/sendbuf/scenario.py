@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from nostall import process
-from nostall_bench import rounds, tables
-from nostall_bench.comparison import Metric, Series
+from nostall_bench.net import tuning
+from nostall_bench.net.network import long_path
+from nostall_bench.report import tables
+from nostall_bench.report.comparison import Metric, Series
 from nostall_bench.result import Batches, Record, Result
-from nostall_bench.tcp import tuning, workloads
-from nostall_bench.tcp.network import long_path
+from nostall_bench.run import rounds
+from nostall_bench.tcp import workloads
 from nostall_bench.tcp.rows import MIB, Row
 from nostall_bench.tcp.settings import FOOTPRINT
 

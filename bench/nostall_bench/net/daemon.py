@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Send without end: `python -m nostall_bench.tcp.daemon --help`.
+"""Send without end: `python -m nostall_bench.net.daemon --help`.
 
 A client that sends "s" gets small, paced writes from then on, and with "b" bulk data again.
 """

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from nostall_bench import comparison, report, tables, views
-from nostall_bench.html import plots
-from nostall_bench.views import View
+from nostall_bench.report import comparison, plots, tables, terminal, views
+from nostall_bench.report.views import View
 
 TEXT_WIDTH = 110
 
@@ -31,7 +30,7 @@ def _section(view: View) -> dict[str, object]:
             "margin": comparison.margins(view.comparisons) if view.comparisons else "",
             "comparisons": [tables.comparison_row(each) for each in view.comparisons],
             "series": [tables.series_row(each) for each in view.series],
-            "text": report.as_text(view.tables, TEXT_WIDTH) if view.tables else "",
+            "text": terminal.as_text(view.tables, TEXT_WIDTH) if view.tables else "",
             "facts": {"file": view.path.name, "started": saved["started"]}
             | saved["environment"]
             | settings,
@@ -48,5 +47,5 @@ def render(shown: Sequence[View]) -> str:
         warnings=warnings,
         comparison_headings=tables.COMPARISON_HEADINGS,
         series_headings=tables.SERIES_HEADINGS,
-        most_rows=report.MOST_ROWS,
+        most_rows=terminal.MOST_ROWS,
     )

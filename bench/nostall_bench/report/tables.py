@@ -9,8 +9,8 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nostall.trace.common import duration
-from nostall_bench import stats
-from nostall_bench.comparison import Comparison, Metric, Series
+from nostall_bench.report import stats
+from nostall_bench.report.comparison import Comparison, Metric, Series
 from nostall_bench.result import Record, Result
 
 

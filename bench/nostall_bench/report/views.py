@@ -11,13 +11,14 @@ from rich.console import RenderableType
 from rich.errors import NotRenderableError
 
 from nostall.errors import NostallError
-from nostall_bench import comparison, result, sendbuf
-from nostall_bench.comparison import Comparison, Series
+from nostall_bench import result, sendbuf
 from nostall_bench.connect import summary as connect
 from nostall_bench.crypt import figures as crypt_figures
 from nostall_bench.crypt import summary as crypt
 from nostall_bench.crypt.settings import OURS
 from nostall_bench.priority import summary as priority
+from nostall_bench.report import comparison
+from nostall_bench.report.comparison import Comparison, Series
 from nostall_bench.result import Result
 from nostall_bench.tcp import calibration, real_path
 from nostall_bench.tcp import figures as tcp_figures
