@@ -12,7 +12,7 @@ from nostall.process import run
 from nostall.sysctl import audit, keys, live, names, profiles
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
-from nostall.sysctl.text import printable
+from nostall.text import printable
 from sysctl_host import (
     LOCAL,
     PROCPS,

@@ -10,6 +10,7 @@ import click
 from nostall.crypt import devices, drivers, persist, switch
 from nostall.crypt.advice import Advice, advise
 from nostall.crypt.volume import Volume, describe
+from nostall.progress import say
 
 FORMAT_VERSION = 1
 
@@ -99,4 +100,4 @@ def inline(name: str, state: str, persistent: bool, dry_run: bool) -> None:
         switch.carry_out(plan)
     _print_plan(plan, dry_run)
     if persistent and not dry_run and not persist.tell_udev(plan.device) and plan.on:
-        click.echo("udev is not running: the rule works only once it is.", err=True)
+        say("udev is not running: the rule works only once it is.")

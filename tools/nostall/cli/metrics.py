@@ -7,6 +7,7 @@ import click
 
 from nostall.files import write_atomically
 from nostall.metrics import collect, render
+from nostall.progress import say
 
 
 @click.command()
@@ -17,7 +18,7 @@ from nostall.metrics import collect, render
 )
 def metrics(out: Path | None) -> None:
     """Print Prometheus text for node_exporter's textfile collector."""
-    text = render(collect(lambda message: click.echo(message, err=True))).encode()
+    text = render(collect(say)).encode()
     if out:
         write_atomically(out, text)
     else:

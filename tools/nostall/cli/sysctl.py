@@ -11,13 +11,16 @@ from typing import Any
 
 import click
 
-from nostall.errors import CheckFailedError, NostallError
+from nostall import units
+from nostall.errors import NostallError
+from nostall.progress import say
+from nostall.ram import total_ram
 from nostall.sysctl import audit as auditing
-from nostall.sysctl import display, host, keys, live, profiles, units
+from nostall.sysctl import change, display, history, host, keys, live, profiles, transaction
 from nostall.sysctl.findings import RefusedError
+from nostall.sysctl.history import require_root as require_root  # a released name
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
-from nostall.sysctl.text import printable
 
 PROFILES = f"A PROFILE is one of: {', '.join(profiles.PROFILES)}."
 
@@ -60,10 +63,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 all_option = click.option("--all", "everything", is_flag=True, help="Show every key and finding.")
 
 
-def say(message: str) -> None:
-    click.echo(message, err=True)
-
-
 def show(lines: Iterable[str], *, err: bool = False) -> None:
     if text := "\n".join(lines):
         click.echo(text, err=err)
@@ -84,11 +83,6 @@ def showing_refusals() -> Iterator[None]:
     except RefusedError as error:
         show(display.finding_lines(error.findings), err=True)
         raise
-
-
-def require_root(target: Target) -> None:
-    if not target.image and os.geteuid() != 0:
-        raise NostallError("changing this host needs root: run this with sudo")
 
 
 @click.group()
@@ -168,7 +162,7 @@ def size(
         rtt,
         rate,
         flows,
-        ram or host.total_ram(),
+        ram or total_ram(),
         keys.parse_version(kernel or host.running_release()),
         overhead=int(overhead) if overhead else None,
     )
@@ -188,18 +182,12 @@ def size(
 @root_option
 def apply(profile: str, dry_run: bool, force: bool, image: Root | None) -> None:
     """Install a file in /etc/sysctl.d and set its values, all or nothing."""
-    from nostall.sysctl import change, snapshots, transaction
-
     target = Target(image)
     files = auditing.read_files([profile])
     with showing_refusals(), contextlib.ExitStack() as stack:
         wanted = change.prepare(files, target, force=force)
         if not dry_run:
-            require_root(target)
-            store = stack.enter_context(snapshots.locked(target.root, say))
-            if (last := snapshots.newest(store)) and snapshots.is_pending(last):
-                say("An earlier apply or undo was interrupted, and is taken back first.")
-                take_back(last, target, force=False)
+            store = stack.enter_context(history.sole_writer(target, show))
             # Another apply may have run before we had the lock.
             wanted = change.prepare(files, target, force=force)
         show(change.describe(wanted))
@@ -220,30 +208,11 @@ def apply(profile: str, dry_run: bool, force: bool, image: Root | None) -> None:
 @root_option
 def undo(force: bool, image: Root | None) -> None:
     """Take back the last apply: its files and its values. Repeat it to go further back."""
-    from nostall.sysctl import snapshots
-
-    target = Target(image)
-    require_root(target)
-    if snapshots.folder_in(target.root).exists():
-        with snapshots.locked(target.root, say) as store:
-            if last := snapshots.newest(store):
-                take_back(last, target, force=force)
-                return
-    click.echo("Nothing to undo.")
+    show(history.undo(Target(image), force=force) or ["Nothing to undo."])
 
 
 def take_back(saved: Path, target: Target, *, force: bool) -> None:
-    from nostall.sysctl import snapshots, transaction
-
-    snapshot = snapshots.load(saved)
-    if not force and (edited := list(transaction.edited_since(snapshot, target))):
-        raise CheckFailedError(
-            f"nothing was changed, since {printable(', '.join(edited))} was edited after the "
-            "apply. Keep a copy if you want one, then run `nostall sysctl undo --force`"
-        )
-    steps = list(transaction.describe_undo(snapshot, target))
-    transaction.restore(saved, target)
-    show([*steps, printable(f"Took back the apply of {snapshot.time}.")])
+    show(history.take_back(saved, target, force=force))
 
 
 @sysctl.command(epilog=PROFILES)

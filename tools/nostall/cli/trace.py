@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import click
 
-from nostall.sysctl.text import printable
+from nostall.text import printable
 from nostall.trace import collapse, connect, crypt
 from nostall.trace.common import Trace, duration
 

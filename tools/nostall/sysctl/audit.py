@@ -9,7 +9,7 @@ from nostall.sysctl.findings import Finding
 from nostall.sysctl.host import Target
 from nostall.sysctl.prediction import Prediction, predict
 from nostall.sysctl.sources import File, Sources
-from nostall.sysctl.text import printable
+from nostall.text import printable
 
 FORMAT_VERSION = 1
 

@@ -15,7 +15,7 @@ from nostall.sysctl.loaders import Step
 from nostall.sysctl.prediction import Prediction, predict
 from nostall.sysctl.root import Root
 from nostall.sysctl.sources import LOCAL_FOLDER, File, Sources
-from nostall.sysctl.text import decode, printable
+from nostall.text import decode, printable
 
 # Warnings that tell of the host more than of the file, and do not stop an apply.
 _TOLERATED = ("beyond-tcp-mem", "module-not-loaded", "overridden")

@@ -16,7 +16,7 @@ from nostall.sysctl.prediction import predict
 from nostall.sysctl.root import Root
 from nostall.sysctl.sources import LOCAL_FOLDER, File, Sources, in_boot_order
 from nostall.sysctl.syntax import Line
-from nostall.sysctl.text import decode, printable
+from nostall.text import decode, printable
 
 # Faults that would go along into the export, whatever host it is for.
 _FAULTS = ("misread", "too-few-fields", "misspelt-key")

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from nostall.errors import CheckFailedError
 from nostall.sysctl import names
 from nostall.sysctl.syntax import Line
-from nostall.sysctl.text import printable
+from nostall.text import printable
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

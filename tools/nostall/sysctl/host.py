@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from nostall.ram import total_ram
 from nostall.sysctl import keys, live, modules, names, profiles, tuners
 from nostall.sysctl.keys import Version
 from nostall.sysctl.modules import Modules
@@ -52,10 +53,6 @@ class Host(NamedTuple):
     modules: Modules = Modules()
     command_line: Sequence[Line] = ()
     tuners: Tuners = Tuners()
-
-
-def total_ram() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def running_release() -> str:

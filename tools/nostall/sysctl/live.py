@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from nostall.sysctl import keys, names, syntax, values
-from nostall.sysctl.text import decode, encode
+from nostall.text import decode, encode
 
 PROC_SYS = "/proc/sys"
 # The kernel allocates as much as a read asks for, and gives most values in one read only.

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall.sysctl.text import decode
+from nostall.text import decode
 
 MAX_FILE_BYTES = 16 << 20
 MAX_LINKS = 40

@@ -10,7 +10,7 @@ from nostall.errors import CheckFailedError
 from nostall.sysctl import keys, profiles, values
 from nostall.sysctl.keys import Version
 from nostall.sysctl.rules.memory import DEFAULT_PRESSURE_SHARE, RMEM, WMEM
-from nostall.sysctl.text import show_bytes
+from nostall.units import show_bytes
 
 FORMAT_VERSION = 1
 FILE_NAME = "65-nostall-buffers-sized.conf"

@@ -3,14 +3,13 @@
 
 import base64
 import contextlib
-import fcntl
 import json
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nostall import locks
 from nostall.errors import NostallError
 from nostall.sysctl import disk, names
 from nostall.sysctl.disk import Entry
@@ -91,20 +90,14 @@ def folder_in(root: Root) -> Path:
 def locked(root: Root, say: Callable[[str], None]) -> Iterator[Path]:
     """Yield the snapshots' folder, which nobody else is using. A kill releases it."""
     folder = folder_in(root)
-    try:
-        disk.make_folders(folder, 0o700)
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except PermissionError:
-        raise NostallError(f"no permission to use {folder}: run this as root") from None
-    try:
+    with contextlib.ExitStack() as stack:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say("Waiting for another apply or undo to finish.")
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            disk.make_folders(folder, 0o700)
+            waiting = "Waiting for another apply or undo to finish."
+            stack.enter_context(locks.held(folder, lambda: say(waiting)))
+        except PermissionError:
+            raise NostallError(f"no permission to use {folder}: run this as root") from None
         yield folder
-    finally:
-        os.close(descriptor)
 
 
 def newest(folder: Path) -> Path | None:

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from nostall.sysctl import keys, names
-from nostall.sysctl.text import decode
+from nostall.text import decode
 
 SECRET = "(secret)"
 SYSTEMD_LINE_LIMIT = 1 << 20

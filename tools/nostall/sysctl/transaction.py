@@ -14,7 +14,7 @@ from nostall.sysctl.disk import Entry
 from nostall.sysctl.host import LIMIT, Target
 from nostall.sysctl.snapshots import SavedFile, Snapshot
 from nostall.sysctl.sources import LOCAL_FOLDER
-from nostall.sysctl.text import printable, quoted
+from nostall.text import printable, quoted
 
 # Keys bound one another and reset one another, so one pass in any fixed order can fall short.
 _RESTORE_PASSES = 4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nostall.sysctl import names
 from nostall.sysctl.keys import Key
-from nostall.sysctl.text import decode, encode, quoted
+from nostall.text import decode, encode, quoted
 
 UNKNOWN = "?"
 INT_MAX = 2**31 - 1

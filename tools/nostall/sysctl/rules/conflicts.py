@@ -9,7 +9,7 @@ from nostall.sysctl.prediction import Prediction
 from nostall.sysctl.rules.files import has_bare_returns
 from nostall.sysctl.sources import LOCAL_FOLDER, SYSCTL_CONF
 from nostall.sysctl.syntax import Line
-from nostall.sysctl.text import quoted
+from nostall.text import quoted
 
 
 def judge(prediction: Prediction) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from nostall.sysctl.prediction import Prediction
 from nostall.sysctl.root import NotRegularError
 from nostall.sysctl.sources import LOCAL_FOLDER, VOLATILE_FOLDER, File
 from nostall.sysctl.syntax import Parsed
-from nostall.sysctl.text import decode
+from nostall.text import decode
 
 _SETTING = re.compile(rb"(?m)^[ \t]*+-?[a-z]++[./][^\s=]++[ \t]*+=")
 _SET_ASIDE = re.compile(

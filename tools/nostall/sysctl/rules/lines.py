@@ -11,7 +11,7 @@ from nostall.sysctl.keys import Key
 from nostall.sysctl.prediction import Prediction
 from nostall.sysctl.rules.files import has_bare_returns, invisible_cause
 from nostall.sysctl.simulation import Write
-from nostall.sysctl.text import quoted
+from nostall.text import quoted
 
 _COMMENT = re.compile(r"(^|[\s\d])(#|;|//)")
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d"

@@ -7,7 +7,7 @@ from nostall.sysctl import profiles, simulation, values
 from nostall.sysctl.findings import Finding, about_key
 from nostall.sysctl.host import LIMIT
 from nostall.sysctl.prediction import Prediction
-from nostall.sysctl.text import show_bytes
+from nostall.units import show_bytes
 
 RMEM, WMEM, TCP_MEM = (f"net/ipv4/tcp_{name}" for name in ("rmem", "wmem", "mem"))
 # Unless tcp_mem is set, TCP is under pressure from a sixteenth of the RAM.

@@ -8,7 +8,7 @@ from nostall.sysctl.findings import Finding, about_file, about_key
 from nostall.sysctl.host import COMMAND_LINE
 from nostall.sysctl.prediction import Prediction
 from nostall.sysctl.rules.memory import RMEM, TCP_MEM, WMEM
-from nostall.sysctl.text import quoted
+from nostall.text import quoted
 
 _KEYS_NAMED = 6
 
