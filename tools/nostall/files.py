@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Where the project's data and cache live, and how files are written."""
+"""Our own files: where the cache lives, and how they are written. For a user's, see paths."""
+
+from __future__ import annotations
 
 import os
+import stat
 from pathlib import Path
+
+from nostall import resources
 
 
 def data_dir() -> Path:
-    """The folder with patches/, modules/, sysctl.d/ and Kconfig.fragment."""
-    package = Path(__file__).resolve().parent
-    installed = package / "data"
-    return installed if installed.is_dir() else package.parents[1]
+    """`resources.shipped`, for a program that needs it on disk."""
+    return resources.on_disk(resources.shipped())
 
 
 def cache_dir() -> Path:
@@ -18,15 +21,29 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "nostall"
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, *, like: os.stat_result | None = None) -> None:
     """Readers, and the next run after a kill, see the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    # Nobody can guess this name, and it fits however long the file's own is.
+    partial = path.with_name(f".nostall.{os.urandom(8).hex()}.partial")
     try:
-        partial.write_bytes(content)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with os.fdopen(os.open(partial, flags, 0o600 if like else 0o666), "wb") as file:
+            if like:
+                copy_owner_and_mode(like, file.fileno())
+            file.write(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_owner_and_mode(original: os.stat_result, descriptor: int) -> None:
+    """Only where they differ: some file systems refuse to set even what they show."""
+    present = os.fstat(descriptor)
+    if (present.st_uid, present.st_gid) != (original.st_uid, original.st_gid):
+        os.fchown(descriptor, original.st_uid, original.st_gid)
+    if present.st_mode != original.st_mode:
+        os.fchmod(descriptor, stat.S_IMODE(original.st_mode))
 
 
 def write_if_changed(path: Path, content: bytes) -> None:

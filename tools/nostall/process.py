@@ -8,11 +8,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from nostall import streams
 from nostall.errors import NostallError
+from nostall.text import printable
 
 Argument = str | int | Path
 
@@ -108,8 +111,17 @@ def run_program(program: Callable[[], object]) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, leave)
+    streams.guard()
     try:
-        program()
+        try:
+            program()
+        finally:
+            sys.stdout.flush()  # at exit, a failure could no longer set the status
     except (NostallError, OSError) as error:
-        print(f"nostall: {error}", file=sys.stderr)
+        lines = str(error).expandtabs().split("\n")
+        print("nostall:", "\n".join(map(printable, lines)), file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, NostallError) else 2)
+    except Exception:
+        # Python's own status for this is 1, which means a finding.
+        traceback.print_exc()
+        sys.exit(2)

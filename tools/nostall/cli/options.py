@@ -2,15 +2,15 @@
 """Options that several commands share."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import click
 
+from nostall.cli import pathtypes
 from nostall.kernel.folders import DEFAULT_SERIES
 from nostall.lab.config import DEBIAN, FLAVOURS
 
-RESULT = click.Path(exists=True, dir_okay=False, path_type=Path)
+RESULT = pathtypes.INPUT
 
 series = click.option("--series", default=DEFAULT_SERIES, show_default=True, help="Kernel series.")
 flavour = click.option(
@@ -23,7 +23,7 @@ flavour = click.option(
 )
 source = click.option(
     "--source",
-    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    type=pathtypes.EXISTING,
     metavar="DIR|TARBALL",
     help="Kernel source to use instead of Debian's. It is copied, never changed.",
 )

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from nostall import units
+from nostall.cli import pathtypes
 from nostall.errors import NostallError
 from nostall.progress import say
 from nostall.ram import total_ram
@@ -43,7 +44,7 @@ def _release(text: str) -> str:
 root_option = click.option(
     "--root",
     "image",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    type=pathtypes.FOLDER,
     callback=lambda _context, _parameter, folder: folder and Root(folder),
     help="An image or a copy of a host. The running kernel is neither read nor written.",
 )
