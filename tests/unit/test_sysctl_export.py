@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from nostall import metrics
+from nostall.crypt.mapper import InlineStatus
 from nostall.errors import CheckFailedError
 from nostall.sysctl import audit, export
 from nostall.sysctl.sources import File
@@ -85,6 +86,13 @@ def test_a_volumes_targets_are_summed_and_a_stock_volume_is_off():
         ({"volume": "ours"}, 1),
         ({"volume": "ours", "event": "inline"}, 5),
     ]
+
+
+def test_a_volume_is_inline_only_if_all_of_its_targets_are():
+    targets = ["0 8 crypt force_inline=on inline=2", "8 8 crypt force_inline=off inline=3"]
+    status = InlineStatus.parse("\n".join(targets))
+    samples = metrics.crypt_samples("".join(f"my: disk: {line}\n" for line in targets))
+    assert [s.value for s in samples] == [status.on, status.paths["inline"]] == [False, 5]
 
 
 def test_a_label_stays_text():

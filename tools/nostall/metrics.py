@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The collapse and dm-crypt counters, and drift from the sysctl files, as Prometheus text."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from nostall import process
-from nostall.crypt.mapper import XTSPROXY_PARAMETERS, xtsproxy_counts
+from nostall.crypt.mapper import XTSPROXY_PARAMETERS, InlineStatus, xtsproxy_counts
 from nostall.errors import NostallError
 from nostall.sysctl import live, names, profiles, rules, sources
 from nostall.sysctl.findings import SEVERITIES
@@ -53,19 +52,15 @@ def tcp_samples(netstat: str) -> Iterator[Sample]:
 
 def crypt_samples(status: str) -> Iterator[Sample]:
     """From `dmsetup status --target crypt`, which has a line for each target of a volume."""
-    inline: dict[str, bool] = {}
-    counts: Counter[tuple[str, str]] = Counter()
-    for volume, text in re.findall(r"(?m)^(.+): \d+ \d+ crypt\b(.*)$", status):
-        inline[volume] = inline.get(volume, False) or "force_inline=on" in text.split()
-        for name, count in re.findall(r"(?<!\S)([^\s=]+)=([0-9]+)(?!\S)", text):
-            counts[volume, name] += int(count)
-    for volume, on in inline.items():
+    volumes = InlineStatus.parse_all(status)
+    for volume, state in volumes.items():
         meaning = "Whether force_inline is on for a dm-crypt volume."
-        yield Sample("nostall_crypt_force_inline", meaning, int(on), {"volume": volume})
-    for (volume, name), total in counts.items():
-        meaning = "A dm-crypt volume's counters, named as in its status line."
-        labels = {"volume": volume, "event": name}
-        yield Sample("nostall_crypt_events_total", meaning, total, labels)
+        yield Sample("nostall_crypt_force_inline", meaning, int(bool(state.on)), {"volume": volume})
+    for volume, state in volumes.items():
+        for name, total in state.paths.items():
+            meaning = "A dm-crypt volume's counters, named as in its status line."
+            labels = {"volume": volume, "event": name}
+            yield Sample("nostall_crypt_events_total", meaning, total, labels)
 
 
 def _tcp() -> Iterator[Sample]:

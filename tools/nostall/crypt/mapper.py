@@ -2,6 +2,7 @@
 """dm-crypt devices of the running kernel, through dmsetup. Keys travel on pipes only."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ class InlineStatus:
     """What `dmsetup status` says of a device's crypt targets."""
 
     first_sector: int
-    on: bool | None  # None on a kernel without the patch
+    on: bool | None  # for all of its targets; None on a kernel without the patch
     paths: dict[str, int]
 
     @classmethod
@@ -33,6 +34,14 @@ class InlineStatus:
             elif value.isdigit():
                 paths[name] = paths.get(name, 0) + int(value)
         return cls(int(rows[0][0]), all(modes) if modes else None, paths)
+
+    @classmethod
+    def parse_all(cls, text: str) -> dict[str, "InlineStatus"]:
+        """By volume. Asked about all devices, dmsetup begins each target's line with a name."""
+        targets: dict[str, str] = {}
+        for name, line in re.findall(r"(?m)^(.+): (\d+ \d+ crypt\b.*)$", text):
+            targets[name] = f"{targets.get(name, '')}{line}\n"
+        return {name: status for name, lines in targets.items() if (status := cls.parse(lines))}
 
 
 def inline_status(name: str) -> InlineStatus | None:
