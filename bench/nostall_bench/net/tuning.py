@@ -20,7 +20,7 @@ BEFORE = {
 
 
 def profile(name: str) -> dict[str, str]:
-    lines = syntax.as_systemd(name, profiles.PROFILES[name].read_bytes()).lines
+    lines = syntax.as_systemd(name, profiles.file_of(name).read_bytes()).lines
     return {line.path.replace("/", "."): line.value for line in lines if line.value}
 
 

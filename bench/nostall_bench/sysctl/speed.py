@@ -47,7 +47,7 @@ def main(runs: int) -> None:
     with tempfile.TemporaryDirectory() as root:
         (folder := Path(root, "etc/sysctl.d")).mkdir(parents=True)
         of_image = (*AUDIT, "--root", root)
-        for profile in profiles.PROFILES.values():
+        for profile in map(profiles.file_of, profiles.FILE_NAMES):
             (folder / profile.name).write_bytes(profile.read_bytes())
         against_baseline("an image with every profile", of_image, runs)
 

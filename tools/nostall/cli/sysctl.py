@@ -23,7 +23,7 @@ from nostall.sysctl.history import require_root as require_root  # a released na
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
 
-PROFILES = f"A PROFILE is one of: {', '.join(profiles.PROFILES)}."
+PROFILES = f"A PROFILE is one of: {', '.join(profiles.FILE_NAMES)}."
 
 
 def parsed_by(parse: Callable[[str], object]) -> Callable[[Any, Any, str | None], object]:

@@ -2,6 +2,7 @@
 """The result of `audit` and `check`, and its JSON form."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from nostall.sysctl import keys, names, profiles, rules, simulation, sources, spelling, syntax
@@ -54,8 +55,13 @@ def check(given: Iterable[str], target: Target) -> Report:
 
 def read_files(given: Iterable[str]) -> list[File]:
     """The files that these profiles and paths stand for, each once."""
-    paths = {path.absolute(): path for name in given for path in profiles.files_of(name)}
-    return [sources.read_given(path) for path in paths.values()]
+    files = {}
+    for file in (file for name in given for file in profiles.files_of(name)):
+        if isinstance(file, Path):
+            files[str(file.absolute())] = sources.read_given(file)
+        else:
+            files[str(file)] = File(str(file), file.read_bytes())
+    return list(files.values())
 
 
 def report(prediction: Prediction) -> Report:

@@ -77,7 +77,7 @@ def read(target: Target, lines: Iterable[Line], *, whole_host: bool = True) -> H
     paths.update(map(names.to_path, related), (LIMIT, _AVAILABLE_CONGESTION, _HOST_ONLY_KEY))
     now = None if target.image else live.read_all(paths)
 
-    wanted = any(key.module or key.type in keys.ALGORITHMS for key in known)
+    wanted = any(key.module or key.type in keys.algorithms() for key in known)
     found = modules.read(root, release) if wanted else Modules()
     host = Host(
         version,
@@ -85,7 +85,7 @@ def read(target: Target, lines: Iterable[Line], *, whole_host: bool = True) -> H
         ram=target.ram or (None if target.image else total_ram()),
         live=now,
         matches=matches,
-        algorithms={kind: _algorithms(kind, found) for kind in keys.ALGORITHMS},
+        algorithms={kind: _algorithms(kind, found) for kind in keys.algorithms()},
         modules=found,
         command_line=command_line,
         tuners=tuners.read(root) if whole_host else Tuners(),
@@ -136,7 +136,7 @@ def _installed_release(root: Root, wanted: str | None) -> str | None:
 
 
 def _algorithms(kind: str, found: Modules) -> set[str]:
-    prefix, always, mainline = keys.ALGORITHMS[kind]
+    prefix, always, mainline = keys.algorithms()[kind]
     if found.available is None:
         return {*always, *mainline}
     offered = {name.removeprefix(prefix) for name in found.available if name.startswith(prefix)}

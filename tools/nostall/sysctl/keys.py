@@ -5,14 +5,16 @@ import functools
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from nostall import resources
 from nostall.errors import NostallError
 
 Version = tuple[int, int]
 
-_DATA = tomllib.loads(Path(__file__).with_name("keys.toml").read_text())
+# The series that keys.toml follows, and the one to assume when nothing tells.
+OLDEST, NEWEST, ASSUMED = (6, 1), (7, 3), (6, 12)
+
 _PER_INTERFACE = re.compile(r"(net/ipv[46]/(?:conf|neigh))/([^/]+)/([^/]+)")
 # These two stand where an interface's name does, and always exist.
 TEMPLATES = ("all", "default")
@@ -65,17 +67,21 @@ def show_version(version: Version) -> str:
     return f"{version[0]}.{version[1]}"
 
 
-OLDEST, NEWEST, ASSUMED = (
-    parse_version(_DATA["kernels"][which]) for which in ("oldest", "newest", "assumed")
-)
-ALGORITHMS = {kind: Algorithms(**facts) for kind, facts in _DATA["algorithms"].items()}
+@functools.cache
+def _data() -> dict[str, Any]:
+    return tomllib.loads(resources.text("nostall.sysctl", "keys.toml"))
+
+
+@functools.cache
+def algorithms() -> Mapping[str, Algorithms]:
+    return {kind: Algorithms(**facts) for kind, facts in _data()["algorithms"].items()}
 
 
 @functools.cache
 def table(version: Version) -> Mapping[str, Key]:
     """Every known key by its path under /proc/sys, with `*` for any interface."""
     keys = {}
-    for folder, entries in _DATA["keys"].items():
+    for folder, entries in _data()["keys"].items():
         for name, entry in entries.items():
             facts: dict[str, Any] = {"container": "reset"} if folder.startswith("net") else {}
             facts |= entry

@@ -1,28 +1,39 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The profiles that the project ships."""
 
+from __future__ import annotations
+
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from nostall import resources
 from nostall.errors import NostallError
-from nostall.files import data_dir
 
-FOLDER = data_dir() / "sysctl.d"
-LONG_FAT_PATH = FOLDER / "60-nostall-buffers-long-fat-path-needs-patch.conf"
-COLLAPSE_LIMIT = FOLDER / "61-nostall-collapse-limit.conf"
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
 COLLAPSE_LIMIT_KEY = "net.ipv4.tcp_collapse_max_bytes"
 COLLAPSE_LIMIT_BYTES = 6 << 20
 # A receive buffer above this needs the collapse limit.
 HUGE_BYTES = 32 << 20
 
-PROFILES = {
-    "conservative": FOLDER / "50-nostall-buffers-conservative.conf",
-    "long-fat-path": LONG_FAT_PATH,
-    "collapse-limit": COLLAPSE_LIMIT,
-    "http2-priority": FOLDER / "70-nostall-addon-http2-priority.conf",
-    "many-connections": FOLDER / "70-nostall-addon-many-connections.conf",
+FILE_NAMES = {
+    "conservative": "50-nostall-buffers-conservative.conf",
+    "long-fat-path": "60-nostall-buffers-long-fat-path-needs-patch.conf",
+    "collapse-limit": "61-nostall-collapse-limit.conf",
+    "http2-priority": "70-nostall-addon-http2-priority.conf",
+    "many-connections": "70-nostall-addon-many-connections.conf",
 }
+
+
+def folder() -> Traversable:
+    return resources.shipped() / "sysctl.d"
+
+
+def file_of(profile: str) -> Traversable:
+    return folder() / FILE_NAMES[profile]
 
 
 def is_ours(file: str) -> bool:
@@ -30,13 +41,26 @@ def is_ours(file: str) -> bool:
     return bool(re.search(r"(^|/)\d\d-nostall-[^/]*$", file))
 
 
-def files_of(given: str) -> list[Path]:
+def files_of(given: str) -> list[Traversable]:
     """The files that a profile's name or a path stands for. The large buffers bring their limit."""
-    path = PROFILES.get(given, Path(given))
-    if not os.path.lexists(path):
+    if given in FILE_NAMES:
+        parent, file = folder(), file_of(given)
+    elif os.path.lexists(path := Path(given)):
+        parent, file = path.parent, path
+    else:
         raise NostallError(
-            f"there is no file or profile {given!r}. The profiles are {', '.join(PROFILES)}"
+            f"there is no file or profile {given!r}. The profiles are {', '.join(FILE_NAMES)}"
         )
-    if path.name == LONG_FAT_PATH.name and (limit := path.with_name(COLLAPSE_LIMIT.name)).exists():
-        return [path, limit]
-    return [path]
+    limit = parent / FILE_NAMES["collapse-limit"]
+    return [file, limit] if file.name == FILE_NAMES["long-fat-path"] and limit.is_file() else [file]
+
+
+def __getattr__(name: str) -> object:
+    """The released constants, found only when asked for."""
+    if name == "FOLDER":
+        return folder()
+    if name == "PROFILES":
+        return {profile: file_of(profile) for profile in FILE_NAMES}
+    if name in ("LONG_FAT_PATH", "COLLAPSE_LIMIT"):
+        return file_of(name.lower().replace("_", "-"))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from nostall import resources
 from nostall.progress import say
 from nostall.trace.bpftrace import Bucket, TracerError
 
@@ -32,7 +33,7 @@ class Trace:
 
 
 def script(name: str) -> str:
-    return Path(__file__).with_name(name).read_text()
+    return resources.text("nostall.trace", name)
 
 
 def require_functions(*names: str, clones_of: Sequence[str] = ()) -> None:

@@ -140,7 +140,7 @@ def _remedy(text: str, key: Key) -> str:
 
 def _value(write: Write, key: Key, host: Host) -> Iterator[Finding]:
     text, outcome = write.step.text, write.outcome
-    if outcome.error and key.type in keys.ALGORITHMS and re.fullmatch(r"[\w-]+", text):
+    if outcome.error and key.type in keys.algorithms() and re.fullmatch(r"[\w-]+", text):
         offered = ", ".join(sorted(host.algorithms[key.type]))
         kind = "congestion control" if key.type == "congestion" else "qdisc"
         message = (
