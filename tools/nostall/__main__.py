@@ -1,4 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-from nostall.cli.main import main
+import importlib
 
-main()
+from nostall.process import run_program
+
+# Imported in here, so that a missing library does not exit with 1, which means a finding.
+run_program(lambda: importlib.import_module("nostall.cli.main").main())

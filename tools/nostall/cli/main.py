@@ -2,10 +2,14 @@
 """The `nostall` command."""
 
 import importlib
+import signal
+from typing import Any
 
 import click
 
+from nostall.errors import NostallError
 from nostall.process import run_program
+from nostall.progress import say
 
 # Each is the attribute of the same name in the module of the same name.
 COMMANDS = (
@@ -35,6 +39,16 @@ class LazyGroup(click.Group):
             importlib.import_module(f"nostall.cli.{cmd_name}"), cmd_name
         )
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Click would end each of these with status 1, which means a finding."""
+        try:
+            return super().invoke(ctx)
+        except (KeyboardInterrupt, click.Abort):
+            say("\nInterrupted.")
+            raise SystemExit(128 + signal.SIGINT) from None
+        except (EOFError, BrokenPipeError) as error:
+            raise NostallError(f"a file or a helper program ended too early: {error}") from None
 
 
 @click.group(cls=LazyGroup)
