@@ -51,13 +51,18 @@ def explained(verb: str, path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         reason = _REASONS.get(error.errno or 0, f'the system says "{error.strerror}"')
-        raise PathError(verb, path, reason) from None
+        raise PathError(verb, path, reason) from error
 
 
 def given(text: str) -> Path:
     """pathlib would shorten `./-`, which is a file, to `-`."""
     path = Path(text)
     return path.absolute() if path == STANDARD and text != "-" else path
+
+
+def is_nameless(path: Path) -> bool:
+    """Standard input, or the shell's <(...)."""
+    return str(path) in ("-", "/dev/stdin") or str(path.parent) in ("/dev/fd", "/proc/self/fd")
 
 
 def read(path: Path, limit: int) -> bytes:

@@ -19,11 +19,15 @@ from nostall.ram import total_ram
 from nostall.sysctl import audit as auditing
 from nostall.sysctl import change, display, history, host, keys, live, profiles, transaction
 from nostall.sysctl.findings import RefusedError
+from nostall.sysctl.given import read_files
 from nostall.sysctl.history import require_root as require_root  # a released name
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
 
-PROFILES = f"A PROFILE is one of: {', '.join(profiles.FILE_NAMES)}."
+PROFILES = (
+    f"A PROFILE is one of: {', '.join(profiles.FILE_NAMES)}. "
+    "A FILE can also be a folder of *.conf files, a pipe, or - for standard input."
+)
 
 
 def parsed_by(parse: Callable[[str], object]) -> Callable[[Any, Any, str | None], object]:
@@ -184,7 +188,7 @@ def size(
 def apply(profile: str, dry_run: bool, force: bool, image: Root | None) -> None:
     """Install a file in /etc/sysctl.d and set its values, all or nothing."""
     target = Target(image)
-    files = auditing.read_files([profile])
+    files = read_files([profile])
     with showing_refusals(), contextlib.ExitStack() as stack:
         wanted = change.prepare(files, target, force=force)
         if not dry_run:
@@ -230,7 +234,7 @@ def export(tool: str, files: tuple[str, ...], kernel: str | None) -> None:
     from nostall.sysctl import export as exporting
 
     with showing_refusals():
-        text, remarks = exporting.export(tool, auditing.read_files(files), kernel)
+        text, remarks = exporting.export(tool, read_files(files), kernel)
     click.echo(text.encode(), nl=False)
     # On a terminal the comments say it already.
     if not sys.stdout.isatty():

@@ -2,14 +2,14 @@
 """The result of `audit` and `check`, and its JSON form."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from nostall.sysctl import keys, names, profiles, rules, simulation, sources, spelling, syntax
+from nostall.sysctl import keys, names, rules, simulation, sources, spelling, syntax
 from nostall.sysctl.findings import Finding
+from nostall.sysctl.given import read_files
 from nostall.sysctl.host import Target
 from nostall.sysctl.prediction import Prediction, predict
-from nostall.sysctl.sources import File, Sources
+from nostall.sysctl.sources import Sources
 from nostall.text import printable
 
 FORMAT_VERSION = 1
@@ -51,17 +51,6 @@ def audit(target: Target) -> Report:
 
 def check(given: Iterable[str], target: Target) -> Report:
     return report(predict(Sources.of(read_files(given)), target, whole_host=False))
-
-
-def read_files(given: Iterable[str]) -> list[File]:
-    """The files that these profiles and paths stand for, each once."""
-    files = {}
-    for file in (file for name in given for file in profiles.files_of(name)):
-        if isinstance(file, Path):
-            files[str(file.absolute())] = sources.read_given(file)
-        else:
-            files[str(file)] = File(str(file), file.read_bytes())
-    return list(files.values())
 
 
 def report(prediction: Prediction) -> Report:

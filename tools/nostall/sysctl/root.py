@@ -18,6 +18,10 @@ class NotRegularError(OSError):
     pass
 
 
+def too_large(path: str) -> OSError:
+    return OSError(errno.EFBIG, f"it is larger than {MAX_FILE_BYTES >> 20} MiB", path)
+
+
 class Root(NamedTuple):
     """Paths given to its methods are absolute, as the host itself would see them."""
 
@@ -64,7 +68,7 @@ class Root(NamedTuple):
             kind = kinds.get(stat.S_IFMT(status.st_mode), "device")
             raise NotRegularError(errno.EINVAL, f"it is a {kind}, not a file", path)
         if status.st_size > MAX_FILE_BYTES:
-            raise OSError(errno.EFBIG, f"it is larger than {MAX_FILE_BYTES >> 20} MiB", path)
+            raise too_large(path)
         with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as opened:
             return opened.read(status.st_size or MAX_FILE_BYTES)
 

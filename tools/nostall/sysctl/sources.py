@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall.sysctl.root import Root
+from nostall import paths
+from nostall.sysctl.root import MAX_FILE_BYTES, Root, too_large
 
 LOCAL_FOLDER = "/etc/sysctl.d"
 VOLATILE_FOLDER = "/run/sysctl.d"
@@ -28,10 +29,11 @@ class File(NamedTuple):
     content: bytes = b""
     error: OSError | None = None
     vendor: bool = False
+    piped_as: str = ""
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2]
+        return self.piped_as or self.path.rpartition("/")[2]
 
 
 class Sources(NamedTuple):
@@ -57,7 +59,19 @@ def in_boot_order(files: Iterable[File]) -> list[File]:
 
 
 def read_given(path: Path) -> File:
-    """A file named on the command line."""
+    """A path on the command line. What would be a finding in /etc/sysctl.d is one here too."""
+    try:
+        return File(str(path), paths.read(path, MAX_FILE_BYTES))
+    except paths.TooLargeError:
+        return File(str(path), error=too_large(str(path)))
+    except paths.PathError as error:
+        if isinstance(cause := error.__cause__, (PermissionError, FileNotFoundError)):
+            return File(str(path), error=cause)
+        raise
+
+
+def read_found(path: Path) -> File:
+    """A file in a folder on the command line. Nobody named it, so a FIFO is not waited for."""
     return _read(Root(), str(path.absolute()))._replace(path=str(path))
 
 
