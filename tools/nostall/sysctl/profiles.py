@@ -5,10 +5,9 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nostall import resources
+from nostall import paths, resources
 from nostall.errors import NostallError
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def files_of(given: str) -> list[Traversable]:
     """The files that a profile's name or a path stands for. The large buffers bring their limit."""
     if given in FILE_NAMES:
         parent, file = folder(), file_of(given)
-    elif os.path.lexists(path := Path(given)):
+    elif os.path.lexists(path := paths.given(given)):
         parent, file = path.parent, path
     else:
         raise NostallError(
