@@ -58,6 +58,7 @@ lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	shellcheck .ci/run scripts/setup tools/nostall/lab/vm/*.sh
 
 setup:
