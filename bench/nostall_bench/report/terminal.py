@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console, RenderableType
 
 from nostall.errors import NostallError
-from nostall.sysctl.text import printable
+from nostall.text import printable
 from nostall_bench.report import comparison, tables, views
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.report.views import View
