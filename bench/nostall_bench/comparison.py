@@ -7,8 +7,6 @@ from nostall_bench.report.comparison import (
     VERDICTS,
     WALL_MARGIN,
     Comparison,
-    Metric,
-    Series,
     between,
     compare,
     counts_instructions,
@@ -16,6 +14,7 @@ from nostall_bench.report.comparison import (
     tally,
     within,
 )
+from nostall_bench.series import Metric, Series
 
 __all__ = [
     "INSTRUCTION_MARGIN",

@@ -1,32 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The result file: raw samples, and the settings and machine that they came from."""
+"""Saving and loading a result."""
 
 import json
 import os
 import time
-from collections.abc import Generator
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import cast
 
 from nostall.errors import NostallError
 from nostall.files import write_atomically
+from nostall_bench.records import FORMAT_VERSION, Batches, Record, Result
 
-FORMAT_VERSION = 1
+__all__ = [
+    "FORMAT_VERSION",
+    "Batches",
+    "Record",
+    "Result",
+    "default_path",
+    "load",
+    "prepare_path",
+    "save",
+]
+
 MAX_FILE_BYTES = 64 << 20
-
-Record = dict[str, Any]
-# What a harness yields: the runs since its last batch, and the reason for all that cannot run.
-Batches = Generator[tuple[list[Record], dict[str, str]], None, None]
-
-
-class Result(TypedDict):
-    format_version: int
-    harness: str
-    started: str
-    environment: Record
-    settings: Record
-    runs: list[Record]
-    skipped: dict[str, str]
 
 
 def default_path(harness: str) -> Path:

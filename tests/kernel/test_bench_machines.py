@@ -13,11 +13,11 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.process import run
 from nostall_bench import sendbuf
-from nostall_bench.connect.scenario import ConnectSettings
+from nostall_bench.connect.settings import ConnectSettings
+from nostall_bench.harness import of as harness_of
 from nostall_bench.net import tuning
 from nostall_bench.net.network import SENDER_ADDRESS, long_path
-from nostall_bench.priority.scenario import PrioritySettings
-from nostall_bench.report import views
+from nostall_bench.priority.settings import PrioritySettings
 from nostall_bench.run import leftovers, measuring
 
 SLOW = {
@@ -85,7 +85,7 @@ def test_a_run_that_is_stopped_leaves_nothing(before, harness, ending, tmp_path)
 
 def figures_of(settings):
     measured = measuring.measure(settings)
-    kind = views.KINDS[settings.harness]
+    kind = harness_of(settings).summary
     assert kind.verdict(measured)
     assert {each.variant for each in kind.series(measured)} == set(settings.variants)
     return {run["variant"]: run for run in measured["runs"]}

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nostall.cli import bench_path
+from nostall.cli import bench_daemon
 from nostall_bench.net import daemon
 
 
 def test_it_listens_on_loopback_unless_told_otherwise():
-    assert {option.name: option.default for option in bench_path.daemon.params}[
+    assert {option.name: option.default for option in bench_daemon.daemon.params}[
         "address"
     ] == "127.0.0.1"
 

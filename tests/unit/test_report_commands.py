@@ -90,7 +90,6 @@ def test_nothing_is_written_when_a_file_is_bad_or_would_be_lost(saved_result, as
 
 
 def test_without_the_plotting_libraries_the_error_names_them(monkeypatch, tmp_path):
-    monkeypatch.delitem(sys.modules, "nostall_bench.report.page", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(NostallError, match="needs jinja2"):
         invoke("report", EVERY_RESULT[0], "--html", tmp_path / "out.html")

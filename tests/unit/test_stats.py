@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from nostall_bench.report import comparison, stats
-from nostall_bench.report.comparison import Metric, Series
+from nostall_bench.series import Metric, Series
 
 SPEED = Metric("speed", "MB/s", more_is_better=True, repeatable=True)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from nostall.cli import bench_tcp
+from nostall.cli import bench_common
+from nostall.cli.bench import bench
 from nostall.errors import NostallError
 from nostall_bench import result
 from nostall_bench.run.journal import Journal
@@ -166,8 +167,10 @@ def asked(monkeypatch):
 
     def invoke(*arguments):
         seen = []
-        monkeypatch.setattr(bench_tcp, "run_harness", lambda settings, **_: seen.append(settings))
-        done = CliRunner().invoke(bench_tcp.tcp, arguments)
+        monkeypatch.setattr(
+            bench_common, "run_harness", lambda settings, **_: seen.append(settings)
+        )
+        done = CliRunner().invoke(bench, ["tcp", *arguments])
         return seen[0] if seen else done.output
 
     return invoke

@@ -4,34 +4,17 @@
 import json
 import socket
 import statistics
-from dataclasses import dataclass
-from typing import ClassVar
 
 from nostall import process
 from nostall_bench.connect import client
-from nostall_bench.net import tuning
+from nostall_bench.connect.settings import ConnectSettings
+from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import namespace
-from nostall_bench.result import Batches, Record
-from nostall_bench.run import rounds
-from nostall_bench.tcp import workloads
+from nostall_bench.records import Batches, Record
 
 FIRST_PORT = 2048
 BAND_PERCENT = 5
 FILL_PERCENT = 90
-
-
-@dataclass(frozen=True)
-class ConnectSettings(rounds.RoundSettings):
-    harness: ClassVar[str] = "connect"
-    variants: ClassVar[tuple[str, ...]] = ("default", "wider-range", "socket-option")
-    footprint: ClassVar[str] = "adds a network namespace, and opens thousands of connections in it"
-
-    # The kernel's range has 28232. The cliff is at half of any, and its height is in proportion.
-    ports: int = 2000
-
-    @property
-    def load_seconds(self) -> int:
-        return self.planned_runs(1, ()) * (5 + self.ports // 500)
 
 
 def _run_variant(settings: ConnectSettings, variant: str) -> Record:
@@ -42,7 +25,7 @@ def _run_variant(settings: ConnectSettings, variant: str) -> Record:
         place.ip("link set lo up")
         tuning.tune(place, {"net.ipv4.ip_local_port_range": "{} {}".format(*span)})
         own_range = span if variant == "socket-option" else ()
-        times = json.loads(place.run(*workloads.script(client.__file__), band * bands, *own_range))
+        times = json.loads(place.run(*transfer.script(client.__file__), band * bands, *own_range))
     return {
         "ports": ports,
         "bands": [

@@ -6,10 +6,10 @@ import statistics
 from rich.console import RenderableType
 
 from nostall.trace.common import duration
+from nostall_bench.records import Record, Result
 from nostall_bench.report import tables
-from nostall_bench.report.comparison import Metric, Series
-from nostall_bench.result import Record, Result
 from nostall_bench.run import rounds
+from nostall_bench.series import Metric, Series
 
 EARLY = Metric("connect() below 45% full", "us", more_is_better=False)
 LATE = Metric("connect() above 55% full", "us", more_is_better=False)

@@ -15,7 +15,7 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.trace import bpftrace
 from nostall_bench.crypt.volumes import CIPHER, KEY_BITS
-from nostall_bench.result import Record
+from nostall_bench.records import Record
 
 # One timer alone falls into step with a loop as regular as the instruction clock's.
 SAMPLER = """

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from statistics import harmonic_mean, median
 
 from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, Cell
-from nostall_bench.report.comparison import Metric, Series
-from nostall_bench.result import Record, Result
+from nostall_bench.records import Record, Result
+from nostall_bench.series import Metric, Series
 
 THROUGHPUT = Metric("throughput", "MB/s", more_is_better=True, repeatable=True)
 

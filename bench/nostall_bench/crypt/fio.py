@@ -14,7 +14,7 @@ from pathlib import Path
 from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.crypt.settings import Cell
-from nostall_bench.result import Record
+from nostall_bench.records import Record
 
 # fio runs these with sh just before and after a job's I/O. Each says that it has arrived, on a
 # named pipe, and waits for a line on another.

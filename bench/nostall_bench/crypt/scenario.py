@@ -16,7 +16,7 @@ from nostall.progress import say
 from nostall_bench.crypt import cpu, disks, fio, volumes
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
-from nostall_bench.result import Batches, Record
+from nostall_bench.records import Batches, Record
 from nostall_bench.run import environment
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.run.rounds import in_turn

@@ -18,8 +18,9 @@ from nostall.lab.vm.initramfs import inside_lab
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.settings import PUBLISHED, CryptSettings
 from nostall_bench.report import comparison, tables
-from nostall_bench.report.comparison import Comparison, Series
+from nostall_bench.report.comparison import Comparison
 from nostall_bench.run import environment, measuring
+from nostall_bench.series import Series
 
 ROUNDS = 9
 COMPARISONS = 20

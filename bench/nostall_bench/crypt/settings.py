@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from nostall.crypt.table import NO_WORKQUEUE
+from nostall_bench.harness import Settings
 
 # Each variant's table options. plain has no table, and force-inline is switched by message.
 VARIANTS: dict[str, tuple[str, ...]] = {
@@ -46,9 +47,10 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CryptSettings:
+class CryptSettings(Settings):
     harness: ClassVar[str] = "crypt"
     lab_clock: ClassVar[str] = "wall"
+    amounts: ClassVar[Collection[str]] = ("rounds", "variants", "trace", "profile")
 
     variants: Sequence[str] = tuple(VARIANTS)
     disks: Sequence[str] = SCRATCH_DISKS

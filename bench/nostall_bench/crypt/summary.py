@@ -10,9 +10,9 @@ from rich.console import RenderableType
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.figures import Figures, Grid
 from nostall_bench.crypt.settings import BULK_KIB, OURS, Cell
+from nostall_bench.records import Result
 from nostall_bench.report import comparison, tables
 from nostall_bench.report.comparison import Comparison
-from nostall_bench.result import Result
 
 HEADINGS = ("Variant", "MB/s", "Gain", "Mean", "p50", "p99", "p99.9", "CPU")
 PROFILE_ROWS = 20

@@ -1,36 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Moved to nostall_bench.report.plots."""
+"""Moved to nostall_bench.report.plots, and to each harness's own plots.py."""
 
-from nostall_bench.report.plots import (
-    AMBER,
-    BLUE,
-    COLOURS,
-    GREEN,
-    MOST_ROWS,
-    PINK,
-    PLOTTERS,
-    RANKS,
-    RED,
-    SKY,
-    STYLE,
-    Plot,
-    as_svg,
-    of,
-)
+from nostall_bench.harness import Plot
+from nostall_bench.report.plots import as_svg, of
 
-__all__ = [
-    "AMBER",
-    "BLUE",
-    "COLOURS",
-    "GREEN",
-    "MOST_ROWS",
-    "PINK",
-    "PLOTTERS",
-    "RANKS",
-    "RED",
-    "SKY",
-    "STYLE",
-    "Plot",
-    "as_svg",
-    "of",
-]
+__all__ = ["Plot", "as_svg", "of"]

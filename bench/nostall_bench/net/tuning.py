@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The sysctls under which the TCP harnesses run."""
+"""The sysctls under which the network harnesses run."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from nostall.sysctl import live, profiles, syntax
 from nostall_bench.net.network import Namespace
 from nostall_bench.run import environment, leftovers
 
+FOOTPRINT = "adds network namespaces, raises TCP's memory limits, turns HyStart off and loads CPUs"
 HYSTART = Path("/sys/module/tcp_cubic/parameters/hystart")
 # Cloudflare's published settings before the change.
 BEFORE = {

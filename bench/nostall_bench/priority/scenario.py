@@ -10,16 +10,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.net import tuning
 from nostall_bench.net.network import SENDER_ADDRESS, Namespace, long_path
-from nostall_bench.result import Batches, Record
-from nostall_bench.run import rounds
+from nostall_bench.priority.settings import PrioritySettings
+from nostall_bench.records import Batches, Record
 
 PORT = 8080
 FILE_BYTES = {"bulk": 1 << 30, "urgent": 16 << 10}
@@ -52,22 +50,6 @@ DEFAULTS = {
     "net.ipv4.tcp_notsent_lowat": "4294967295",
     "net.ipv4.tcp_wmem": "4096 16384 4194304",
 }
-
-
-@dataclass(frozen=True)
-class PrioritySettings(rounds.RoundSettings):
-    harness: ClassVar[str] = "priority"
-    variants: ClassVar[tuple[str, str]] = ("default", "http2-priority")
-    footprint: ClassVar[str] = "adds network namespaces, and runs nginx in one of them"
-
-    rtt_ms: float = 50
-    rate_mbit: int = 3
-    queue_ms: int = 1000
-    lead_seconds: int = 5
-
-    @property
-    def load_seconds(self) -> int:
-        return self.planned_runs(1, ()) * (self.lead_seconds + 15)
 
 
 @contextlib.contextmanager

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The figures of a priority result."""
 
-from nostall_bench.priority.scenario import PrioritySettings
+from nostall_bench.priority.settings import PrioritySettings
+from nostall_bench.records import Result
 from nostall_bench.report import tables
-from nostall_bench.report.comparison import Metric, Series
-from nostall_bench.result import Result
 from nostall_bench.run import rounds
+from nostall_bench.series import Metric, Series
 
 URGENT = Metric("urgent response", "s", more_is_better=False)
 AHEAD = Metric("bulk data ahead of it", "KiB", more_is_better=False)

@@ -1,38 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The figures that every harness reduces to, and whether two of them really differ."""
+"""Whether two figures really differ."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from nostall_bench.records import Result
 from nostall_bench.report import stats
-from nostall_bench.result import Result
+from nostall_bench.series import Series
 
 # A difference counts only if its whole interval lies beyond the margin. Runs in separate files
 # did not take turns, so the machine's drift is part of their difference.
 INSTRUCTION_MARGIN, WALL_MARGIN, SEPARATE_WALL_MARGIN = 0.01, 0.02, 0.05
 VERDICTS = ("better", "worse", "no difference", "inconclusive")
-
-
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    unit: str
-    more_is_better: bool
-    # A pure CPU cost, which the instruction clock repeats. How a TCP flow fares is not one.
-    repeatable: bool = False
-    # For a figure that is coarser than the clock's own margin.
-    margin: float = 0
-
-
-@dataclass(frozen=True)
-class Series:
-    """One value for each run, in the order of the rounds."""
-
-    row: str
-    variant: str
-    metric: Metric
-    values: Sequence[float]
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,16 @@ from nostall_bench.report.views import View
 
 def _html(shown: Sequence[View]) -> str:
     try:
-        page = importlib.import_module("nostall_bench.report.page")
+        for library in ("jinja2", "matplotlib"):
+            importlib.import_module(library)
     except ModuleNotFoundError as error:
         raise NostallError(
             f"the HTML report needs {error.name}: run `make setup` in the clone, or on Debian "
             "install python3-jinja2 and python3-matplotlib"
         ) from None
-    return str(page.render(shown))
+    from nostall_bench.report import page
+
+    return page.render(shown)
 
 
 def _check(target: Path, taken: Sequence[Path]) -> None:

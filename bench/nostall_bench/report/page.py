@@ -13,10 +13,15 @@ from nostall_bench.report.views import View
 TEXT_WIDTH = 110
 
 
+def _is_brief(setting: object) -> bool:
+    """A list of records would fill the page, and the tables name each."""
+    return not (isinstance(setting, list) and any(isinstance(each, dict) for each in setting))
+
+
 def _section(view: View) -> dict[str, object]:
     with views.blaming(view.path):
         saved = view.result
-        settings = {key: value for key, value in saved["settings"].items() if key != "cells"}
+        settings = {key: value for key, value in saved["settings"].items() if _is_brief(value)}
         return {
             "title": view.title,
             "machine": tables.describe_machine(saved),

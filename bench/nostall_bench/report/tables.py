@@ -9,9 +9,10 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nostall.trace.common import duration
+from nostall_bench.records import Record, Result
 from nostall_bench.report import stats
-from nostall_bench.report.comparison import Comparison, Metric, Series
-from nostall_bench.result import Record, Result
+from nostall_bench.report.comparison import Comparison
+from nostall_bench.series import Metric, Series
 
 
 def clock(result: Result) -> str:

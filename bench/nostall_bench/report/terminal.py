@@ -7,13 +7,12 @@ from rich.console import Console, RenderableType
 
 from nostall.errors import NostallError
 from nostall.text import printable
+from nostall_bench import harness
 from nostall_bench.report import comparison, tables, views
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.report.views import View
 
 MOST_ROWS = 30
-# These say how much was run, not what.
-AMOUNTS = ("rounds", "cycles", "cells", "variants", "trace", "profile")
 
 
 def as_text(parts: Sequence[RenderableType], width: int | None = None) -> str:
@@ -63,7 +62,8 @@ def compare(old: View, new: View) -> list[Comparison]:
                 "give two results of one `nostall bench` command"
             )
         before, after = old.result["settings"], new.result["settings"]
-        changed = [key for key in before if key not in AMOUNTS and before[key] != after.get(key)]
+        amounts = harness.every()[new.result["harness"]].settings.amounts
+        changed = [key for key in before if key not in amounts and before[key] != after.get(key)]
         parts: list[RenderableType] = [
             f"Old: {tables.describe_machine(old.result)}",
             f"New: {tables.describe_machine(new.result)}",

@@ -5,8 +5,8 @@ import threading
 import time
 
 from nostall.progress import say
-from nostall_bench.result import Result
-from nostall_bench.run.measuring import Settings
+from nostall_bench.harness import Settings
+from nostall_bench.records import Result
 
 
 class Countdown:

@@ -7,7 +7,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from nostall_bench.result import Record
+from nostall_bench.records import Record
 
 
 def memory_pages() -> int:

@@ -5,9 +5,8 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -15,9 +14,10 @@ from nostall.errors import NostallError
 from nostall.lab.build import Kernel, current_kernel
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
-from nostall_bench.result import Result
+from nostall_bench import harness
+from nostall_bench.harness import Settings
+from nostall_bench.records import Result
 from nostall_bench.run import environment, measuring
-from nostall_bench.tcp.settings import TcpSettings
 
 Keep = Callable[[Result], None]
 
@@ -36,9 +36,7 @@ class _Parts(BytesIO):
         return len(data)
 
 
-def measure(
-    settings: measuring.Settings, series: str, flavour: str, clock: str, keep: Keep
-) -> None:
+def measure(settings: Settings, series: str, flavour: str, clock: str, keep: Keep) -> None:
     kernel = current_kernel(series, flavour)
     machine = Machine.for_clock(clock)
 
@@ -47,28 +45,26 @@ def measure(
         keep(part)
 
     # The instruction clock does not see the host's load, so its guests can run side by side.
-    if isinstance(settings, TcpSettings) and clock == "instructions":
-        _measure_side_by_side(kernel, machine, settings, label_and_keep)
+    if (split := harness.of(settings).split) and clock == "instructions":
+        shares = split(settings, _guests_that_fit(machine))
+        _measure_side_by_side(kernel, machine, shares, label_and_keep)
     else:
         _measure_in_guest(kernel, machine, settings, label_and_keep)
 
 
 def _measure_side_by_side(
-    kernel: Kernel, machine: Machine, settings: TcpSettings, keep: Keep
+    kernel: Kernel, machine: Machine, shares: Sequence[Settings], keep: Keep
 ) -> None:
-    """Deal the cells out to several guests."""
-    count = min(_guests_that_fit(machine), len(settings.cells))
     cancel = threading.Event()
 
-    def measure_share(number: int, cpu: int) -> None:
+    def measure_share(share: Settings, cpu: int) -> None:
         _keep_to_cpu(cpu)
-        share = replace(settings, cells=settings.cells[number::count])
         _measure_in_guest(kernel, machine, share, keep, cancel)
 
-    cpus = sorted(os.sched_getaffinity(0))[:count]
-    with ThreadPoolExecutor(max(count, 1)) as pool:
+    places = zip(shares, sorted(os.sched_getaffinity(0)), strict=False)
+    with ThreadPoolExecutor(max(len(shares), 1)) as pool:
         try:
-            guests = [pool.submit(measure_share, *place) for place in enumerate(cpus)]
+            guests = [pool.submit(measure_share, *place) for place in places]
             for guest in as_completed(guests):
                 guest.result()
         finally:
@@ -90,7 +86,7 @@ def _keep_to_cpu(cpu: int) -> None:
 def _measure_in_guest(
     kernel: Kernel,
     machine: Machine,
-    settings: measuring.Settings,
+    settings: Settings,
     keep: Keep,
     cancel: threading.Event | None = None,
 ) -> None:

@@ -3,49 +3,44 @@
 
 import copy
 import threading
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 from nostall.errors import NostallError
-from nostall_bench import result
-from nostall_bench.result import Result
-from nostall_bench.run import measuring
-from nostall_bench.tcp.settings import TcpSettings
+from nostall_bench import harness, result
+from nostall_bench.harness import CannotContinueError, Settings
+from nostall_bench.records import Result
 
 # Runs that differ in one of these do not belong in one table.
 SAME_MACHINE = ("kernel", "kernel_build", "cpu", "cpus", "clock", "accelerator", "flavour", "build")
 
 
 class Journal:
-    """`remaining` is what is still to run. Only TCP cells are kept from an earlier file."""
+    """`remaining` is what is still to run."""
 
-    def __init__(self, path: Path, settings: measuring.Settings, label: str = "") -> None:
+    def __init__(self, path: Path, settings: Settings, label: str = "") -> None:
         self._label = label
         self.path = result.prepare_path(path)
         self.remaining = settings
         self._settings = asdict(settings)
         self._whole: Result | None = None
         self._lock = threading.Lock()
-        if isinstance(settings, TcpSettings) and path.exists() and path.stat().st_size:
-            self._resume(settings)
+        if (resume := harness.of(settings).resume) and path.exists() and path.stat().st_size:
+            self._resume(resume)
 
     def _refusal(self, reason: str) -> NostallError:
         return NostallError(f"cannot continue {self.path}, as {reason}: give --out a new file")
 
-    def _resume(self, settings: TcpSettings) -> None:
+    def _resume(self, resume: Callable[[Settings, Result], tuple[Settings, Settings]]) -> None:
         self._whole = result.load(self.path)
+        if self._whole["harness"] != self.remaining.harness:
+            raise self._refusal(f"it is not a {self.remaining.harness} result")
         try:
-            planned = TcpSettings.from_json(**self._whole["settings"]).cells
-            done = TcpSettings.from_json([run["cell"] for run in self._whole["runs"]]).cells
-        except (LookupError, TypeError):
-            raise self._refusal("it is not a TCP result of this release") from None
-        earlier = {cell.row.name: (cell.row, cell.limit) for cell in done}
-        for cell in settings.cells:
-            if earlier.get(cell.row.name) not in (None, (cell.row, cell.limit)):
-                raise self._refusal(f"its row {cell.row.name} had other settings")
-        self.remaining = replace(settings, cells=[c for c in settings.cells if c not in done])
-        names = {cell.name: cell for cell in (*planned, *settings.cells)}
-        self._settings = asdict(TcpSettings(list(names.values())))
+            self.remaining, whole = resume(self.remaining, self._whole)
+        except CannotContinueError as reason:
+            raise self._refusal(str(reason)) from None
+        self._settings = asdict(whole)
 
     def add(self, part: Result) -> None:
         with self._lock:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nostall.trace import bpftrace
-from nostall_bench.result import Record
+from nostall_bench.records import Record
 
 TOTALS = ("total_ns", "longest_above_ns", "longest_within_ns")
 

@@ -8,64 +8,24 @@ line of its own: that is how the lab runs one in its guest.
 import contextlib
 import json
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
 from nostall import process
-from nostall_bench import sendbuf
-from nostall_bench.connect import scenario as connect
-from nostall_bench.crypt import scenario as crypt
-from nostall_bench.crypt.settings import CryptSettings
-from nostall_bench.priority import scenario as priority
-from nostall_bench.result import FORMAT_VERSION, Batches, Result
+from nostall_bench import harness
+from nostall_bench.harness import Settings
+from nostall_bench.records import FORMAT_VERSION, Result
 from nostall_bench.run import environment, leftovers
-from nostall_bench.tcp import calibration, real_path
-from nostall_bench.tcp import scenario as tcp
-from nostall_bench.tcp.settings import CalibrationSettings, PathSettings, TcpSettings
-
-# Those that change the machine, and so can run in the lab's guest instead.
-Settings = (
-    TcpSettings
-    | CalibrationSettings
-    | CryptSettings
-    | sendbuf.SendbufSettings
-    | priority.PrioritySettings
-    | connect.ConnectSettings
-)
 
 
-def _tcp(settings: TcpSettings | CalibrationSettings) -> Batches:
-    if isinstance(settings, TcpSettings):
-        columns = {cell.column for cell in settings.cells}
-        runs = tcp.run(settings.cells)
-    else:
-        columns = {"ours"}
-        runs = calibration.search(settings.budget_ns, tcp.run)
-    # First a part without runs, so that a wrong machine is refused before any work.
-    yield [], {name: why for name, why in tcp.missing_columns().items() if name in columns}
-    for run in runs:
-        yield [run], {}
-
-
-RUNNERS: dict[Any, Callable[[Any], Batches]] = {
-    TcpSettings: _tcp,
-    CalibrationSettings: _tcp,
-    PathSettings: real_path.run,
-    CryptSettings: crypt.run,
-    sendbuf.SendbufSettings: sendbuf.run,
-    priority.PrioritySettings: priority.run,
-    connect.ConnectSettings: connect.run,
-}
-
-
-def measure_in_parts(settings: Settings | PathSettings) -> Generator[Result, None, None]:
+def measure_in_parts(settings: Settings) -> Generator[Result, None, None]:
     """Each part is a result that holds only the runs since the last one. Close it when done."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
+    chosen = harness.of(settings)
     with (
-        contextlib.nullcontext() if isinstance(settings, PathSettings) else leftovers.sole_run(),
-        contextlib.closing(RUNNERS[type(settings)](settings)) as batches,
+        leftovers.sole_run() if chosen.changes_machine else contextlib.nullcontext(),
+        contextlib.closing(chosen.scenario(settings)) as batches,
     ):
         for runs, skipped in batches:
             yield Result(
@@ -79,7 +39,7 @@ def measure_in_parts(settings: Settings | PathSettings) -> Generator[Result, Non
             )
 
 
-def measure(settings: Settings | PathSettings) -> Result:
+def measure(settings: Settings) -> Result:
     whole, *rest = measure_in_parts(settings)
     for part in rest:
         whole["runs"] += part["runs"]
@@ -92,9 +52,8 @@ def command_for(settings: Settings) -> list[str]:
 
 
 def main() -> None:
-    harness, fields = sys.argv[1:]
-    (kind,) = (each for each in RUNNERS if each.harness == harness)
-    parse = TcpSettings.from_json if kind is TcpSettings else kind
+    name, fields = sys.argv[1:]
+    parse = harness.every()[name].settings.from_json
     with contextlib.closing(measure_in_parts(parse(**json.loads(fields)))) as parts:
         for part in parts:
             print(json.dumps(part), flush=True)

@@ -3,11 +3,15 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import Annotated, ClassVar, TypeVar
+
+import click
 
 from nostall.progress import say
-from nostall_bench.report.comparison import Metric, Series
-from nostall_bench.result import Batches, Record, Result
+from nostall_bench.harness import Settings
+from nostall_bench.options import Flag
+from nostall_bench.records import Batches, Record, Result
+from nostall_bench.series import Metric, Series
 
 Variant = TypeVar("Variant")
 
@@ -18,15 +22,16 @@ def in_turn(variants: Sequence[Variant], round_number: int) -> Sequence[Variant]
 
 
 @dataclass(frozen=True)
-class RoundSettings:
+class RoundSettings(Settings):
     """For a harness with one workload, and a few variants to run it under."""
 
-    harness: ClassVar[str]
     variants: ClassVar[Sequence[str]]
-    lab_clock: ClassVar[str] = "instructions"
+    amounts: ClassVar[Collection[str]] = ("rounds",)
 
     # The fewest that give a confidence interval.
-    rounds: int = 6
+    rounds: Annotated[
+        int, Flag(click.IntRange(1, 100), "Runs of each variant. An interval takes 6.")
+    ] = 6
 
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
         return self.rounds * len(set(self.variants) - set(skipped))

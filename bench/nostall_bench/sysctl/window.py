@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The window that a sized file gives. In the lab: `python -m nostall_bench.sysctl.window`."""
 
-import json
 import re
-import subprocess
-import sys
 
 import click
 
@@ -12,8 +9,8 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
 from nostall.sysctl import host, keys, sizing
-from nostall_bench.net import daemon, reader, tuning
-from nostall_bench.net.network import SENDER_ADDRESS, Network, long_path
+from nostall_bench.net import transfer, tuning
+from nostall_bench.net.network import Network, long_path
 
 # The sender's features to turn off: none, so that packets arrive merged; segmentation, so that
 # they arrive one at a time; and scatter-gather too, so that each has a buffer of its own.
@@ -35,26 +32,15 @@ def measure(sized: sizing.Sizing, packets: str, seconds: int) -> tuple[int, floa
 
 
 def _transfer(network: Network, seconds: int) -> tuple[int, float]:
-    python = (sys.executable, "-I", "-S")
-    serve = network.sender.command(*python, daemon.__file__, "--address", SENDER_ADDRESS)
     windows, samples = [0], []
-    with process.background(*serve, stdout=subprocess.PIPE) as server:
-        assert server.stdout
-        read = network.receiver.command(
-            *(*python, reader.__file__, SENDER_ADDRESS, server.stdout.readline().strip()),
-            *("--cycles=1", "--fast-seconds", seconds, "--slow-seconds=1", "--slow-percent=100"),
-        )
-        with process.background(*read, stdout=subprocess.PIPE) as client:
-            assert client.stdout
-            for line in client.stdout:
-                samples.append(json.loads(line))
-                sockets = network.sender.run("ss", "--tcp", "--info")
-                windows += map(int, re.findall(r"snd_wnd:(\d+)", sockets))
-                if len(samples) == seconds:
-                    last = samples[-LAST_SECONDS:]
-                    rate = sum(s["bytes"] for s in last) / sum(s["seconds"] for s in last)
-                    return max(windows), rate * 8 / 1e6
-    raise NostallError("the reader failed: see its message above")
+    with transfer.flat_out(network, seconds) as each_second:
+        for sample in each_second:
+            samples.append(sample)
+            sockets = network.sender.run("ss", "--tcp", "--info")
+            windows += map(int, re.findall(r"snd_wnd:(\d+)", sockets))
+    last = samples[-LAST_SECONDS:]
+    rate = sum(each["bytes"] for each in last) / sum(each["seconds"] for each in last)
+    return max(windows), rate * 8 / 1e6
 
 
 @click.command()

@@ -5,7 +5,7 @@ import re
 import time
 
 from nostall_bench.net.network import Namespace
-from nostall_bench.result import Record
+from nostall_bench.records import Record
 from nostall_bench.run import environment
 
 # Of what the link or the window allows. Headers alone take 4.4% of a link.

@@ -8,10 +8,11 @@ from rich.console import RenderableType
 
 from nostall.sysctl.profiles import COLLAPSE_LIMIT_KEY
 from nostall.trace.common import duration
+from nostall_bench.records import Batches, Record, Result
 from nostall_bench.report import tables
-from nostall_bench.result import Record, Result
+from nostall_bench.tcp import scenario
 from nostall_bench.tcp.rows import MIB, Row
-from nostall_bench.tcp.settings import CALIBRATION_TRIALS, DEFAULT_LIMIT, Cell
+from nostall_bench.tcp.settings import CALIBRATION_TRIALS, DEFAULT_LIMIT, CalibrationSettings, Cell
 
 SMALLEST, LARGEST = 512 << 10, 64 * MIB
 GRAIN = 64 << 10
@@ -69,6 +70,10 @@ def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Record]]) -> Ite
         limit = min(max(aimed, SMALLEST), LARGEST)
         if limit in (trial.limit for trial in tried):
             return
+
+
+def calibrate(settings: CalibrationSettings) -> Batches:
+    return scenario.in_batches({"ours"}, search(settings.budget_ns, scenario.run))
 
 
 def render(result: Result) -> list[RenderableType]:

@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall_bench.report.comparison import Metric, Series
-from nostall_bench.result import Record, Result
+from nostall_bench.records import Record, Result
+from nostall_bench.series import Metric, Series
 
 LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True, margin=0.2)
 BYSTANDER = Metric("bystander's worst", "ms", more_is_better=False)

@@ -15,10 +15,10 @@ from nostall.trace import counters
 from nostall.trace.bpftrace import TracerError
 from nostall.trace.common import duration
 from nostall_bench.net import reader
+from nostall_bench.records import Batches, Record, Result
 from nostall_bench.report import tables
-from nostall_bench.report.comparison import Series
-from nostall_bench.result import Batches, Record, Result
 from nostall_bench.run.latency import trace_latency
+from nostall_bench.series import Series
 from nostall_bench.tcp import figures
 from nostall_bench.tcp.settings import PathSettings
 

@@ -2,7 +2,7 @@
 """Running TCP cells and collecting their raw samples."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,11 +11,11 @@ from nostall.progress import say
 from nostall.sysctl import live, profiles
 from nostall_bench.net import tuning
 from nostall_bench.net.network import NETEM_PACKETS, Namespace, long_path
-from nostall_bench.result import Record
+from nostall_bench.records import Batches, Record
 from nostall_bench.run import environment, leftovers
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.tcp import workloads
-from nostall_bench.tcp.settings import Cell
+from nostall_bench.tcp.settings import Cell, TcpSettings
 
 SKIP_ABOVE = Path("/sys/module/tcp_input/parameters/skip_collapse_above")
 RECORDED_KEYS = ("rmem", "wmem", "notsent_lowat", "congestion_control", "adv_win_scale")
@@ -29,6 +29,17 @@ def missing_columns() -> dict[str, str]:
     if not live.path_of(profiles.COLLAPSE_LIMIT_KEY).exists():
         missing["ours"] = f"this kernel has no {profiles.COLLAPSE_LIMIT_KEY}"
     return missing
+
+
+def in_batches(columns: Collection[str], runs: Iterable[Record]) -> Batches:
+    # First a batch without runs, so that a wrong machine is refused before any work.
+    yield [], {name: why for name, why in missing_columns().items() if name in columns}
+    for each in runs:
+        yield [each], {}
+
+
+def run_cells(settings: TcpSettings) -> Batches:
+    return in_batches({cell.column for cell in settings.cells}, run(settings.cells))
 
 
 def run(cells: Iterable[Cell]) -> Iterator[Record]:

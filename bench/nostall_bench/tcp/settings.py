@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from nostall_bench.harness import Settings
+from nostall_bench.net.tuning import FOOTPRINT
 from nostall_bench.run.rounds import in_turn
 from nostall_bench.tcp.rows import Row
 
@@ -13,7 +15,6 @@ PROFILE_COLUMNS = ("before", "long-fat-path")
 DEFAULT_LIMIT = 6 << 20
 CALIBRATION_TRIALS = 5
 DAEMON_PORT = 5301
-FOOTPRINT = "adds network namespaces, raises TCP's memory limits, turns HyStart off and loads CPUs"
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,10 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class TcpSettings:
+class TcpSettings(Settings):
     harness: ClassVar[str] = "tcp"
-    lab_clock: ClassVar[str] = "instructions"
     footprint: ClassVar[str] = FOOTPRINT
+    amounts: ClassVar[Collection[str]] = ("cells",)
 
     cells: Sequence[Cell]
 
@@ -52,7 +53,7 @@ class TcpSettings:
         )
 
     @classmethod
-    def from_json(cls, cells: list[dict[str, Any]]) -> "TcpSettings":
+    def from_json(cls, cells: Sequence[dict[str, Any]] = (), **_: Any) -> "TcpSettings":
         return cls([Cell(**cell | {"row": Row(**cell["row"])}) for cell in cells])
 
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
@@ -62,11 +63,14 @@ class TcpSettings:
     def load_seconds(self) -> int:
         return sum(cell.row.seconds for cell in self.cells)
 
+    def split(self, most: int) -> list["TcpSettings"]:
+        count = min(most, len(self.cells))
+        return [TcpSettings(self.cells[number::count]) for number in range(count)]
+
 
 @dataclass(frozen=True)
-class CalibrationSettings:
+class CalibrationSettings(Settings):
     harness: ClassVar[str] = "tcp-calibration"
-    lab_clock: ClassVar[str] = "instructions"
     footprint: ClassVar[str] = FOOTPRINT
     load_seconds: ClassVar[int] = 300
 
@@ -78,10 +82,11 @@ class CalibrationSettings:
 
 
 @dataclass(frozen=True)
-class PathSettings:
+class PathSettings(Settings):
     """The reader alone, against a daemon on another host."""
 
     harness: ClassVar[str] = "tcp-path"
+    amounts: ClassVar[Collection[str]] = ("cycles",)
 
     address: str
     port: int

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from rich.console import RenderableType
 
 from nostall.trace.common import duration
+from nostall_bench.records import Result
 from nostall_bench.report import tables
-from nostall_bench.result import Result
 from nostall_bench.tcp import bottleneck
 from nostall_bench.tcp.figures import Figures, by_row, byte_check, figures, grouped
 from nostall_bench.tcp.settings import COLUMNS, PROFILE_COLUMNS

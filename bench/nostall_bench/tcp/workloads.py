@@ -2,7 +2,6 @@
 """Driving a row's traffic over a path, and the bystander beside it."""
 
 import contextlib
-import itertools
 import json
 import subprocess
 import sys
@@ -11,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall_bench.net import daemon, reader
+from nostall_bench.net import transfer
 from nostall_bench.net.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
-from nostall_bench.result import Record
+from nostall_bench.net.transfer import script
+from nostall_bench.records import Record
 from nostall_bench.tcp import bottleneck, bystander
 from nostall_bench.tcp.rows import Row
 
@@ -56,18 +56,13 @@ def beside(place: Namespace, seconds: int) -> Iterator[Record]:
         record.update(json.load(child.stdout))
 
 
-def script(file: str) -> list[process.Argument]:
-    """These need only the standard library, and start faster without more."""
-    return [sys.executable, "-I", "-S", file]
-
-
 def _sender(row: Row) -> str:
     return SENDER_ADDRESS_V6 if row.ipv6 else SENDER_ADDRESS
 
 
 def _reader_options(row: Row) -> list[process.Argument]:
     options: list[process.Argument] = [
-        *("--cycles", row.cycles, "--flows", row.flows, f"--slow-percent={row.slow_percent}"),
+        *("--cycles", row.cycles, f"--slow-percent={row.slow_percent}"),
         *("--fast-seconds", row.fast_seconds, "--slow-seconds", row.slow_seconds),
     ]
     if row.trigger == "small-writes":
@@ -77,30 +72,9 @@ def _reader_options(row: Row) -> list[process.Argument]:
     return options
 
 
-@contextlib.contextmanager
-def reading(network: Network, row: Row) -> Iterator[Iterator[Record]]:
-    """The daemon and the reader, and the reader's sample of each second as it ends."""
-
-    def samples(lines: Iterator[str]) -> Iterator[Record]:
-        for line in itertools.islice(itertools.chain(lines, itertools.repeat("")), row.seconds):
-            if not line:
-                raise NostallError("the reader failed: see its message above")
-            yield json.loads(line)
-
-    serve = network.sender.command(
-        *(*script(daemon.__file__), "--address", _sender(row)),
-        *("--flows", row.flows, "--seconds", row.seconds + 3600),
-    )
-    with process.background(*serve, stdout=subprocess.PIPE) as server:
-        assert server.stdout
-        if not (port := server.stdout.readline().strip()):
-            raise NostallError("the sending daemon did not start: see its message above")
-        read = network.receiver.command(
-            *script(reader.__file__), _sender(row), port, *_reader_options(row)
-        )
-        with process.background(*read, stdout=subprocess.PIPE) as client:
-            assert client.stdout
-            yield samples(client.stdout)
+def reading(network: Network, row: Row) -> contextlib.AbstractContextManager[Iterator[Record]]:
+    options = _reader_options(row)
+    return transfer.reading(network, row.seconds, *options, address=_sender(row), flows=row.flows)
 
 
 def _run_iperf3(network: Network, row: Row) -> Record:

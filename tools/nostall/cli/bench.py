@@ -3,12 +3,13 @@
 
 import click
 
-from nostall.cli.bench_crypt import crypt
-from nostall.cli.bench_path import daemon, reader
-from nostall.cli.bench_profiles import connect, priority, sendbuf
-from nostall.cli.bench_tcp import tcp
+from nostall.cli.bench_common import command_for
+from nostall.cli.bench_daemon import daemon
+from nostall_bench import harness
 
 
-@click.group(commands=[connect, crypt, daemon, priority, reader, sendbuf, tcp])
+@click.group(
+    commands=[daemon, *(command_for(each) for each in harness.every().values() if each.command)]
+)
 def bench() -> None:
     """Measure the stalls, with and without the patches and the profiles."""

@@ -12,18 +12,17 @@ import click
 
 from nostall.cli import options
 from nostall.errors import NostallError
+from nostall.kernel.folders import DEFAULT_SERIES
 from nostall.lab.build import current_kernel
 from nostall.lab.vm.initramfs import inside_lab
 from nostall.lab.vm.machine import CLOCKS
 from nostall.progress import say
-from nostall_bench import result
+from nostall_bench import harness, result
+from nostall_bench.harness import Harness, Settings
 from nostall_bench.report import terminal, views
 from nostall_bench.run import in_lab, measuring
 from nostall_bench.run.countdown import Countdown
 from nostall_bench.run.journal import Journal
-from nostall_bench.tcp.settings import TcpSettings
-
-SECONDS = click.IntRange(1, 600)
 
 
 def result_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,7 +34,9 @@ def result_options(command: Callable[..., None]) -> Callable[..., None]:
     )(command)
 
 
-def harness_options(command: Callable[..., None]) -> Callable[..., None]:
+def harness_options(
+    command: Callable[..., None], lab_clock: str = Settings.lab_clock
+) -> Callable[..., None]:
     for option in (
         click.option(
             "--yes", is_flag=True, help="Without --vm: change this machine without asking."
@@ -44,9 +45,7 @@ def harness_options(command: Callable[..., None]) -> Callable[..., None]:
         options.flavour,
         options.series,
         click.option(
-            "--clock",
-            type=click.Choice(CLOCKS),
-            help="With --vm.  [default: wall for crypt, instructions for the others]",
+            "--clock", type=click.Choice(CLOCKS), help=f"With --vm.  [default: {lab_clock}]"
         ),
         click.option("--vm", is_flag=True, help="Run in the lab's guest, not on this machine."),
     ):
@@ -54,10 +53,35 @@ def harness_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def command_for(chosen: Harness[Any]) -> click.Command:
+    """The harness's own options, then those that say where it runs and where its result goes."""
+    own = chosen.command
+    assert own
+
+    def run(vm: bool = False, **given: Any) -> None:
+        assert own.callback
+        settings = own.callback(
+            **{str(each.name): given.pop(str(each.name)) for each in own.params}
+        )
+        run_harness(settings, vm=vm, **given)
+
+    if chosen.changes_machine:
+        callback = harness_options(run, chosen.settings.lab_clock)
+    else:
+        callback = result_options(run)
+    return click.command(
+        own.name,
+        params=list(own.params),
+        help=own.help,
+        epilog=own.epilog,
+        context_settings=own.context_settings,
+    )(callback)
+
+
 def collect(
-    settings: measuring.Settings,
+    settings: Settings,
     *,
-    series: str,
+    series: str = DEFAULT_SERIES,
     flavour: str = "lab",
     vm: bool = True,
     clock: str | None = None,
@@ -66,11 +90,12 @@ def collect(
     yes: bool = False,
 ) -> Path:
     """Run a harness, and return where its result is."""
-    if not vm:
+    chosen = harness.of(settings)
+    if chosen.changes_machine and not vm:
         _check_may_run_here(settings, clock, yes)
     journal = Journal(out or result.default_path(settings.harness), settings, label)
-    if isinstance(settings, TcpSettings):
-        say(f"Saving each cell as it finishes. To continue later, add --out {journal.path}")
+    if chosen.resume:
+        say(f"Saving each run as it finishes. To continue later, add --out {journal.path}")
     if vm:
         current_kernel(series, flavour)  # a build is not part of the time left
     countdown = Countdown(journal.remaining)
@@ -88,11 +113,11 @@ def collect(
     return journal.path
 
 
-def run_harness(settings: measuring.Settings, **where: Any) -> None:
+def run_harness(settings: Settings, **where: Any) -> None:
     terminal.show(views.load(collect(settings, **where)))
 
 
-def _check_may_run_here(settings: measuring.Settings, clock: str | None, yes: bool) -> None:
+def _check_may_run_here(settings: Settings, clock: str | None, yes: bool) -> None:
     if clock:
         raise NostallError("--clock chooses the guest's clock: add --vm")
     if os.geteuid() != 0:

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Options that several commands share."""
 
-import math
-from typing import Any
-
 import click
 
 from nostall.cli import pathtypes
 from nostall.kernel.folders import DEFAULT_SERIES
 from nostall.lab.config import DEBIAN, FLAVOURS
+from nostall.ranges import FiniteRange as FiniteRange
 
 RESULT = pathtypes.INPUT
 
@@ -27,13 +25,3 @@ source = click.option(
     metavar="DIR|TARBALL",
     help="Kernel source to use instead of Debian's. It is copied, never changed.",
 )
-
-
-class FiniteRange(click.FloatRange):
-    """A FloatRange lets nan through, as it compares false with both ends."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        if math.isnan(number):
-            self.fail(f"{value!r} is not a number.", param, ctx)
-        return number

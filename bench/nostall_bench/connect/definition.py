@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The connect harness, put together."""
+
+from nostall_bench.connect import plots, scenario, summary
+from nostall_bench.connect.settings import ConnectSettings
+from nostall_bench.harness import Harness, Summary
+from nostall_bench.options import command_of
+
+CONNECT = Harness(
+    ConnectSettings,
+    scenario.run,
+    Summary(
+        "connect() as the ports fill",
+        summary.verdict,
+        summary.series,
+        pairs=[("default", "wider-range"), ("default", "socket-option")],
+        tables=summary.render,
+        plots=plots.draw,
+    ),
+    command_of(ConnectSettings, "connect() as the ports to one destination fill."),
+)
+HARNESSES = (CONNECT,)

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The plot of a connect result."""
+
+from collections.abc import Iterator
+
+from nostall_bench.connect import summary
+from nostall_bench.harness import Plot
+from nostall_bench.records import Result
+from nostall_bench.report import plots
+
+COLOURS = {"default": plots.RED, "wider-range": plots.AMBER}
+
+
+def draw(result: Result) -> Iterator[Plot]:
+    figure, axes = plots.new_axes("Open connections", "Median connect()")
+    for name, curve in summary.curves(result).items():
+        axes.plot(
+            list(curve), list(curve.values()), "o-", color=COLOURS.get(name, plots.BLUE), label=name
+        )
+    axes.set_yscale("log")
+    plots.as_durations(axes.yaxis)
+    yield plots.finished(f"connect() as {result['settings']['ports']} ports fill.", figure, axes)

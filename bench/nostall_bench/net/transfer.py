@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The sending daemon and its reader, at the two ends of a path."""
+
+import contextlib
+import itertools
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from nostall import process
+from nostall.errors import NostallError
+from nostall_bench.net import daemon, reader
+from nostall_bench.net.network import SENDER_ADDRESS, Network
+from nostall_bench.records import Record
+
+
+def script(file: str) -> list[process.Argument]:
+    """These need only the standard library, and start faster without more."""
+    return [sys.executable, "-I", "-S", file]
+
+
+@contextlib.contextmanager
+def reading(
+    network: Network,
+    seconds: int,
+    *reader_options: process.Argument,
+    address: str = SENDER_ADDRESS,
+    flows: int = 1,
+) -> Iterator[Iterator[Record]]:
+    """The reader's sample of each of its first `seconds`, as that second ends."""
+
+    def samples(lines: Iterator[str]) -> Iterator[Record]:
+        for line in itertools.islice(itertools.chain(lines, itertools.repeat("")), seconds):
+            if not line:
+                raise NostallError("the reader failed: see its message above")
+            yield json.loads(line)
+
+    serve = network.sender.command(
+        *script(daemon.__file__),
+        "--address",
+        address,
+        "--flows",
+        flows,
+        "--seconds",
+        seconds + 3600,
+    )
+    with process.background(*serve, stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        if not (port := server.stdout.readline().strip()):
+            raise NostallError("the sending daemon did not start: see its message above")
+        read = network.receiver.command(
+            *script(reader.__file__), address, port, "--flows", flows, *reader_options
+        )
+        with process.background(*read, stdout=subprocess.PIPE) as client:
+            assert client.stdout
+            yield samples(client.stdout)
+
+
+def flat_out(network: Network, seconds: int) -> contextlib.AbstractContextManager[Iterator[Record]]:
+    """A reader that keeps up."""
+    phases = "--cycles=1", f"--fast-seconds={seconds}", "--slow-seconds=1", "--slow-percent=100"
+    return reading(network, seconds, *phases)

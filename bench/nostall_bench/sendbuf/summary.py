@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The figures of a sendbuf result."""
+
+import statistics
+
+from nostall_bench.records import Record, Result
+from nostall_bench.report import tables
+from nostall_bench.run import rounds
+from nostall_bench.sendbuf.settings import KEY, SendbufSettings
+from nostall_bench.series import Metric, Series
+
+MEMORY = Metric("sender's memory", "MiB", more_is_better=False)
+GOODPUT = Metric("goodput", "Mb/s", more_is_better=True)
+
+
+def _steady(run: Record) -> list[Record]:
+    samples: list[Record] = run["samples"]
+    return samples[len(samples) // 2 :]
+
+
+def series(result: Result) -> list[Series]:
+    def memory(run: Record) -> float:
+        return float(statistics.median(each["memory_bytes"] for each in _steady(run)) / 2**20)
+
+    def goodput(run: Record) -> float:
+        seconds = sum(each["seconds"] for each in _steady(run))
+        return float(sum(each["bytes"] for each in _steady(run)) * 8 / seconds / 1e6)
+
+    row = f"{result['settings']['rtt_ms']:g} ms"
+    return rounds.series_of(result, row, {MEMORY: memory, GOODPUT: goodput})
+
+
+def verdict(result: Result) -> list[str]:
+    found = tables.medians(series(result))
+    if not all((variant, MEMORY) in found for variant in SendbufSettings.variants):
+        return []
+    before, after = (
+        f"{found[variant, MEMORY]:.1f} MiB at {found[variant, GOODPUT]:.0f} Mb/s"
+        for variant in SendbufSettings.variants
+    )
+    return [
+        f"On the {tables.clock(result)}, the sender holds {after} with {KEY}, and {before} "
+        "without. That needs no patch."
+    ]

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The options of `nostall bench tcp` and `reader`, and the settings that they give."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from nostall.ranges import FiniteRange
+from nostall_bench.tcp.rows import MIB, ROWS, SUITES, Row
+from nostall_bench.tcp.settings import (
+    COLUMNS,
+    DAEMON_PORT,
+    DEFAULT_LIMIT,
+    CalibrationSettings,
+    PathSettings,
+    TcpSettings,
+)
+
+SECONDS = click.IntRange(1, 600)
+UNITS_NS = {"us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
+
+
+def _budget_ns(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"\s*(\d{1,7}(?:\.\d+)?|\.\d+)\s*(\w+)\s*", text.lower())
+    if not parts or parts[2] not in UNITS_NS:
+        raise click.BadParameter(f"{text!r} is not a time: write it as 1ms, 0.5ms or 500us.")
+    if not 10**4 <= (budget := round(float(parts[1]) * UNITS_NS[parts[2]])) <= 10**9:
+        raise click.BadParameter("give a time from 10us to 1s.")
+    return budget
+
+
+@click.command(
+    epilog="\n\n".join(
+        f"{suite}: {', '.join(row.name for row in rows)}" for suite, rows in SUITES.items()
+    )
+)
+@click.option(
+    "--suite",
+    "suites",
+    type=click.Choice(list(SUITES)),
+    multiple=True,
+    help="Its rows, listed below.",
+)
+@click.option(
+    "--row", "rows", type=click.Choice(list(ROWS)), multiple=True, metavar="NAME", help="One row."
+)
+@click.option(
+    "--column", "columns", type=click.Choice(COLUMNS), multiple=True, help="[default: all]"
+)
+@click.option(
+    "--limit", type=click.IntRange(1, 2**31 - 1), help=f"In bytes.  [default: {DEFAULT_LIMIT}]"
+)
+@click.option("--buffer-mib", type=click.IntRange(1, 1024), help="Largest receive buffer.")
+@click.option("--rtt-ms", type=FiniteRange(0, 2000), help="Round-trip time.")
+@click.option("--rate-mbit", type=click.IntRange(1, 100_000), help="Link rate in Mb/s.")
+@click.option("--fast-seconds", type=SECONDS, help="How long the reader reads flat out.")
+@click.option("--slow-seconds", type=SECONDS, help="How long it then reads slowly.")
+@click.option("--slow-percent", type=FiniteRange(0, 100), help="Slow rate, of its best second.")
+@click.option("--cycles", type=click.IntRange(1, 100), help="How many fast and slow phases.")
+@click.option("--repeats", type=click.IntRange(1, 100), help="Runs of each cell.")
+@click.option(
+    "--calibrate",
+    metavar="TIME",
+    callback=_budget_ns,
+    help="Run no rows: find the largest limit whose stalls stay within TIME, such as 1ms.",
+)
+def tcp(
+    suites: tuple[str, ...],
+    rows: tuple[str, ...],
+    columns: tuple[str, ...],
+    limit: int | None,
+    buffer_mib: int | None,
+    calibrate: int | None,
+    **changes: Any,
+) -> TcpSettings | CalibrationSettings:
+    """Overflow receive buffers: as stock (off), dropping as published (skip), and in slices (ours).
+
+    --suite, --row and --column can be repeated. With no row chosen, it runs the suites natural and
+    matrix. The options from --buffer-mib to --repeats change every chosen row. Given an --out that
+    exists, it runs only the cells that the file lacks.
+    """
+    changes["buffer_bytes"] = buffer_mib and buffer_mib * MIB
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if calibrate:
+        if suites or rows or columns or limit or changes:
+            raise click.UsageError("--calibrate chooses its own rows and limits: leave those out.")
+        return CalibrationSettings(calibrate)
+    if not suites and not rows:
+        suites = ("natural", "matrix")
+    names = dict.fromkeys([*(row.name for suite in suites for row in SUITES[suite]), *rows])
+    return TcpSettings.for_rows(
+        [_changed(ROWS[name], changes) for name in names],
+        list(dict.fromkeys(columns or COLUMNS)),
+        limit or DEFAULT_LIMIT,
+    )
+
+
+def _changed(row: Row, changes: dict[str, Any]) -> Row:
+    """A row that is not the listed one must not bear its name."""
+    differing = [f"{key}={new}" for key, new in changes.items() if new != getattr(row, key)]
+    return replace(row, name=" ".join([row.name, *differing]), **changes)
+
+
+# The daemon has these two as well.
+port = click.option("--port", type=click.IntRange(0, 65535), default=DAEMON_PORT, show_default=True)
+flows = click.option(
+    "--flows",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    help="Connections: the same for the daemon and the reader.",
+)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("address")
+@port
+@flows
+@click.option("--fast-seconds", type=SECONDS, default=PathSettings.fast_seconds)
+@click.option("--slow-seconds", type=SECONDS, default=PathSettings.slow_seconds)
+@click.option("--slow-percent", type=FiniteRange(0, 100), default=PathSettings.slow_percent)
+@click.option("--cycles", type=click.IntRange(1, 100), default=PathSettings.cycles)
+def reader(**given: Any) -> PathSettings:
+    """Read from the daemon at ADDRESS, fast and slow by turns, with this host's own sysctls.
+
+    It changes nothing. As root, with bpftrace, it also times the stalls.
+    """
+    return PathSettings(**given)

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The TCP harness, its calibration and its run across a real path, put together."""
+
+from nostall_bench.harness import Harness, Summary
+from nostall_bench.tcp import calibration, command, figures, plots, real_path, scenario, summary
+from nostall_bench.tcp.resumption import resume
+from nostall_bench.tcp.settings import (
+    PROFILE_COLUMNS,
+    CalibrationSettings,
+    PathSettings,
+    TcpSettings,
+)
+
+TCP = Harness(
+    TcpSettings,
+    scenario.run_cells,
+    Summary(
+        "TCP",
+        summary.verdict,
+        figures.series,
+        pairs=[("off", "ours"), ("skip", "ours"), PROFILE_COLUMNS],
+        tables=summary.render,
+        plots=plots.draw,
+    ),
+    command.tcp,
+    resume=resume,
+    split=TcpSettings.split,
+)
+# Its command is `tcp --calibrate`.
+CALIBRATION = Harness(
+    CalibrationSettings,
+    calibration.calibrate,
+    Summary("TCP calibration", calibration.verdict, tables=calibration.render),
+)
+REAL_PATH = Harness(
+    PathSettings,
+    real_path.run,
+    Summary(
+        "TCP on a real path",
+        real_path.verdict,
+        real_path.series,
+        tables=real_path.render,
+        plots=plots.draw_path,
+    ),
+    command.reader,
+    changes_machine=False,
+)
+HARNESSES = (TCP, CALIBRATION, REAL_PATH)
