@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 import click
 from rich.console import RenderableType
 
-from nostall_bench.records import Batches, Result
+from nostall_bench import schema
+from nostall_bench.records import AnyResult, Batches, Result, Run
 from nostall_bench.series import Series
 
 if TYPE_CHECKING:
@@ -36,8 +37,9 @@ class Settings:
     amounts: ClassVar[Collection[str]] = ()
 
     @classmethod
-    def from_json(cls, **fields: Any) -> Self:
-        return cls(**fields)
+    def of(cls, result: AnyResult) -> Self:
+        settings: Self = schema.read(cls, result["settings"], "settings")
+        return settings
 
     @property
     def footprint(self) -> str:
@@ -62,17 +64,17 @@ class Plot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Generic[Run]):
     """All that is said of a result. A run can be interrupted, so any run may be missing."""
 
     title: str
-    verdict: Callable[[Result], list[str]]
+    verdict: Callable[[Result[Run]], list[str]]
     # These make the table of medians, the CSV and `compare`.
-    series: Callable[[Result], list[Series]] = lambda _: []
+    series: Callable[[Result[Run]], list[Series]] = lambda _: []
     # Each is a baseline, and the variant to hold against it.
     pairs: Sequence[tuple[str, str]] = ()
-    tables: Callable[[Result], list[RenderableType]] = lambda _: []
-    plots: Callable[[Result], Iterable[Plot]] = lambda _: []
+    tables: Callable[[Result[Run]], list[RenderableType]] = lambda _: []
+    plots: Callable[[Result[Run]], Iterable[Plot]] = lambda _: []
 
 
 class CannotContinueError(Exception):
@@ -80,27 +82,31 @@ class CannotContinueError(Exception):
 
 
 @dataclass(frozen=True)
-class Harness(Generic[Chosen]):
+class Harness(Generic[Chosen, Run]):
     settings: type[Chosen]
-    scenario: Callable[[Chosen], Batches]
-    summary: Summary
+    # The type of a run, against which each is checked when it is measured, and when it is loaded.
+    run: object
+    scenario: Callable[[Chosen], Batches[Run]]
+    summary: Summary[Run]
     # Its own options, with a callback that returns the settings. `nostall bench` adds the rest.
     command: click.Command | None = None
+    # For what must hold between runs. It raises WrongFieldError.
+    check: Callable[[Result[Run]], None] = lambda _: None
     # If not, it needs no root, asks nothing, takes no lock and has no --vm.
     changes_machine: bool = True
     # Given an --out that exists: what is left to run, and all that the file will then stand for.
     # Without this, the file is replaced.
-    resume: Callable[[Chosen, Result], tuple[Chosen, Chosen]] | None = None
+    resume: Callable[[Chosen, Result[Run]], tuple[Chosen, Chosen]] | None = None
     # At most so many independent shares of the work, for guests side by side.
     split: Callable[[Chosen, int], Sequence[Chosen]] | None = None
 
 
 @functools.cache
-def every() -> Mapping[str, Harness[Any]]:
+def every() -> Mapping[str, Harness[Any, Any]]:
     """By the name in their results."""
     modules = (importlib.import_module(f"nostall_bench.{name}.definition") for name in FOLDERS)
     return {each.settings.harness: each for module in modules for each in module.HARNESSES}
 
 
-def of(settings: Chosen) -> Harness[Chosen]:
+def of(settings: Chosen) -> Harness[Chosen, Any]:
     return every()[settings.harness]

@@ -5,11 +5,13 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from nostall.errors import NostallError
 from nostall.files import write_atomically
-from nostall_bench.records import FORMAT_VERSION, Batches, Record, Result
+from nostall.text import printable, quoted
+from nostall_bench import harness, schema
+from nostall_bench.records import FORMAT_VERSION, AnyResult, Batches, Result
 
 __all__ = [
     "FORMAT_VERSION",
@@ -23,6 +25,10 @@ __all__ = [
 ]
 
 MAX_FILE_BYTES = 64 << 20
+# More than that many bytes hold as we write them. Without our layout, they could fill gigabytes.
+MAX_VALUES = 6_000_000
+
+Record = dict[str, Any]
 
 
 def default_path(harness: str) -> Path:
@@ -42,38 +48,59 @@ def prepare_path(path: Path) -> Path:
     return path
 
 
-def save(result: Result, path: Path) -> None:
+def save(result: AnyResult, path: Path) -> None:
     write_atomically(path, json.dumps(result, indent=1).encode() + b"\n")
 
 
-def _printable(record: Record) -> Record:
+def refusal(path: Path, complaint: str, remedy: str = "") -> NostallError:
+    remedy = remedy or "give a file as `nostall bench` wrote it"
+    return NostallError(printable(f"{path} {complaint}: {remedy}"))
+
+
+def load(path: Path) -> AnyResult:
+    """Every field is checked here, so nothing later need doubt one."""
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise refusal(path, f"is over {MAX_FILE_BYTES >> 20} MiB, so not a result")
+    return parse(content, path)
+
+
+def parse(content: bytes, path: Path) -> AnyResult:
+    if sum(map(content.count, b",[{")) > MAX_VALUES:
+        raise refusal(path, f"holds over {MAX_VALUES:,} values, so is not a result")
+    try:
+        document = json.loads(content, object_hook=_made_printable)
+    except (ValueError, RecursionError) as error:
+        raise refusal(path, f"is cut short or not JSON ({error})") from None
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        complaint = f"has format {version}, and this release reads up to {FORMAT_VERSION}"
+        raise refusal(path, complaint, "upgrade nostall")
+    if version != FORMAT_VERSION or "harness" not in document:
+        lacking = "harness" if version == FORMAT_VERSION else f"format_version of {FORMAT_VERSION}"
+        raise refusal(path, f"is not a benchmark result, as it has no {lacking}")
+    try:
+        return _checked(document, path)
+    except schema.WrongFieldError as error:
+        raise refusal(path, f"is damaged, as {error}") from None
+
+
+def _made_printable(record: Record) -> Record:
     """Text from a file must not reach a terminal as control codes."""
-
-    def clean(text: str) -> str:
-        return text if text.isprintable() else repr(text)[1:-1]
-
     return {
-        clean(key): clean(value) if isinstance(value, str) else value
+        printable(key): printable(value) if isinstance(value, str) else value
         for key, value in record.items()
     }
 
 
-def load(path: Path) -> Result:
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    remedy = "give a file that `nostall bench` wrote"
-    if len(content) > MAX_FILE_BYTES:
-        raise NostallError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, so not a result: {remedy}")
-    try:
-        document = json.loads(content, object_hook=_printable)
-    except (ValueError, RecursionError) as error:
-        raise NostallError(f"{path} is cut short or not JSON ({error}): {remedy}") from None
-    version = document.get("format_version") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise NostallError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: "
-            "upgrade nostall"
-        )
-    if version != FORMAT_VERSION or not Result.__required_keys__ <= document.keys():
-        raise NostallError(f"{path} is not a benchmark result: {remedy}")
-    return cast(Result, document)
+def _checked(document: Record, path: Path) -> AnyResult:
+    saved: AnyResult = schema.read(Result, document)
+    if not (maker := harness.every().get(saved["harness"])):
+        complaint = f"is from another harness than this release has, {quoted(saved['harness'])}"
+        raise refusal(path, complaint, "upgrade nostall")
+    maker.settings.of(saved)
+    for number, run in enumerate(saved["runs"]):
+        schema.read(maker.run, run, "runs", number)
+    maker.check(saved)
+    return saved

@@ -4,6 +4,8 @@
 from collections.abc import Iterator
 
 from nostall_bench.connect import summary
+from nostall_bench.connect.runs import Run
+from nostall_bench.connect.settings import ConnectSettings
 from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots
@@ -11,7 +13,7 @@ from nostall_bench.report import plots
 COLOURS = {"default": plots.RED, "wider-range": plots.AMBER}
 
 
-def draw(result: Result) -> Iterator[Plot]:
+def draw(result: Result[Run]) -> Iterator[Plot]:
     figure, axes = plots.new_axes("Open connections", "Median connect()")
     for name, curve in summary.curves(result).items():
         axes.plot(
@@ -19,4 +21,6 @@ def draw(result: Result) -> Iterator[Plot]:
         )
     axes.set_yscale("log")
     plots.as_durations(axes.yaxis)
-    yield plots.finished(f"connect() as {result['settings']['ports']} ports fill.", figure, axes)
+    yield plots.finished(
+        f"connect() as {ConnectSettings.of(result).ports} ports fill.", figure, axes
+    )

@@ -7,17 +7,18 @@ import statistics
 
 from nostall import process
 from nostall_bench.connect import client
+from nostall_bench.connect.runs import Run
 from nostall_bench.connect.settings import ConnectSettings
 from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import namespace
-from nostall_bench.records import Batches, Record
+from nostall_bench.records import Batches
 
 FIRST_PORT = 2048
 BAND_PERCENT = 5
 FILL_PERCENT = 90
 
 
-def _run_variant(settings: ConnectSettings, variant: str) -> Record:
+def _run_variant(settings: ConnectSettings, variant: str) -> Run:
     ports = settings.ports * (2 if variant == "wider-range" else 1)
     span = FIRST_PORT, FIRST_PORT + ports - 1
     band, bands = settings.ports * BAND_PERCENT // 100, FILL_PERCENT // BAND_PERCENT
@@ -27,6 +28,7 @@ def _run_variant(settings: ConnectSettings, variant: str) -> Record:
         own_range = span if variant == "socket-option" else ()
         times = json.loads(place.run(*transfer.script(client.__file__), band * bands, *own_range))
     return {
+        "variant": variant,
         "ports": ports,
         "bands": [
             {
@@ -38,7 +40,7 @@ def _run_variant(settings: ConnectSettings, variant: str) -> Record:
     }
 
 
-def run(settings: ConnectSettings) -> Batches:
+def run(settings: ConnectSettings) -> Batches[Run]:
     process.require("ip", "sysctl")
     skipped = {}
     try:

@@ -8,6 +8,7 @@ import click
 
 from nostall_bench.options import Flag
 from nostall_bench.run import rounds
+from nostall_bench.schema import Count
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class ConnectSettings(rounds.RoundSettings):
 
     # The kernel's range has 28232. The cliff is at half of any, and its height is in proportion.
     ports: Annotated[
-        int, Flag(click.IntRange(200, 30_000), "In the range. The kernel's own has 28232.")
+        Count, Flag(click.IntRange(200, 30_000), "In the range. The kernel's own has 28232.")
     ] = 2000
 
     @property

@@ -6,7 +6,9 @@ import statistics
 from rich.console import RenderableType
 
 from nostall.trace.common import duration
-from nostall_bench.records import Record, Result
+from nostall_bench.connect.runs import AFTER, BEFORE, Run, bands_within
+from nostall_bench.connect.settings import ConnectSettings
+from nostall_bench.records import Result
 from nostall_bench.report import tables
 from nostall_bench.run import rounds
 from nostall_bench.series import Metric, Series
@@ -17,7 +19,7 @@ LATE = Metric("connect() above 55% full", "us", more_is_better=False)
 CLIFF = 2
 
 
-def curves(result: Result) -> dict[str, dict[int, float]]:
+def curves(result: Result[Run]) -> dict[str, dict[int, float]]:
     """For each variant, the median nanoseconds by the number of open connections."""
     return {
         variant: {
@@ -28,24 +30,24 @@ def curves(result: Result) -> dict[str, dict[int, float]]:
     }
 
 
-def series(result: Result) -> list[Series]:
-    ports = result["settings"]["ports"]
+def series(result: Result[Run]) -> list[Series]:
+    ports = ConnectSettings.of(result).ports
 
-    def microseconds(run: Record, low: float, high: float) -> float:
-        bands = (band for band in run["bands"] if low < band["connections"] / ports <= high)
-        return float(statistics.median(band["median_ns"] for band in bands) / 1000)
+    def microseconds(run: Run, shares: tuple[float, float]) -> float:
+        bands = bands_within(run, ports, shares)
+        return statistics.median(band["median_ns"] for band in bands) / 1000
 
     return rounds.series_of(
         result,
         f"{ports} ports",
         {
-            EARLY: lambda run: microseconds(run, 0, 0.45),
-            LATE: lambda run: microseconds(run, 0.55, 1),
+            EARLY: lambda run: microseconds(run, BEFORE),
+            LATE: lambda run: microseconds(run, AFTER),
         },
     )
 
 
-def render(result: Result) -> list[RenderableType]:
+def render(result: Result[Run]) -> list[RenderableType]:
     lines = curves(result)
     rows = [
         (str(count), *(duration(line[count]) for line in lines.values()))
@@ -54,9 +56,13 @@ def render(result: Result) -> list[RenderableType]:
     return ["Median time of connect()", tables.table(("Connections", *lines), rows)]
 
 
-def verdict(result: Result) -> list[str]:
+def verdict(result: Result[Run]) -> list[str]:
     found = tables.medians(series(result))
-    rises = {name: late / found[name, EARLY] for (name, m), late in found.items() if m == LATE}
+    rises = {
+        name: late / found[name, EARLY]
+        for (name, m), late in found.items()
+        if m == LATE and found[name, EARLY]
+    }
     if "default" not in rises:
         return []
     seen = f"On the {tables.clock(result)}, connect() takes {rises['default']:.1f} times as long"

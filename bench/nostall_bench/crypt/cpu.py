@@ -15,7 +15,6 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.trace import bpftrace
 from nostall_bench.crypt.volumes import CIPHER, KEY_BITS
-from nostall_bench.records import Record
 
 # One timer alone falls into step with a loop as regular as the instruction clock's.
 SAMPLER = """
@@ -50,12 +49,12 @@ def _clock_and_idle_ns() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def busy_cpus(milliseconds: int) -> Iterator[Record]:
+def busy_cpus(milliseconds: int) -> Iterator[dict[str, object]]:
     """How many CPUs are not idle, on average, over the block's first `milliseconds`.
 
     That counts kernel threads and interrupts, which fio's own figure leaves out.
     """
-    seen: Record = {"busy_cpus": None}
+    seen: dict[str, object] = {"busy_cpus": None}
     if not os.access("/proc/timer_list", os.R_OK):
         yield seen
         return
@@ -77,7 +76,7 @@ def busy_cpus(milliseconds: int) -> Iterator[Record]:
 
 
 @contextlib.contextmanager
-def profile() -> Iterator[Record]:
+def profile() -> Iterator[dict[str, object]]:
     """Timer samples, by the kernel function that they interrupted."""
     with process.background(
         *("bpftrace", "-B", "line", "-e", SAMPLER),
@@ -96,7 +95,7 @@ def profile() -> Iterator[Record]:
             samples[name or "user space"] += int(count)
 
 
-def cipher_speed() -> Record:
+def cipher_speed() -> dict[str, float]:
     """One CPU's bytes a second with no disk, as `cryptsetup benchmark` finds."""
     output = process.run("cryptsetup", "benchmark", f"--cipher={CIPHER}", f"--key-size={KEY_BITS}")
     speeds = [float(mib) * (1 << 20) for mib in re.findall(r"([\d.]+) MiB/s", output)]

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The dm-crypt harness, put together."""
 
-from nostall_bench.crypt import command, figures, plots, scenario, summary
+from nostall_bench.crypt import command, figures, plots, runs, scenario, summary
 from nostall_bench.crypt.settings import OURS, CryptSettings
 from nostall_bench.harness import Harness, Summary
 
 CRYPT = Harness(
     CryptSettings,
+    runs.Run,
     scenario.run,
     Summary(
         "dm-crypt with AES-256-XTS",

@@ -3,21 +3,29 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import harmonic_mean, median
+from typing import Literal, overload
 
+from nostall_bench.crypt.runs import CipherSpeed, FioRun, Profiled, Run, Timed, Traced
 from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, Cell
-from nostall_bench.records import Record, Result
+from nostall_bench.records import Result
 from nostall_bench.series import Metric, Series
 
 THROUGHPUT = Metric("throughput", "MB/s", more_is_better=True, repeatable=True)
+PERCENTILES: dict[float, Literal["p50_ns", "p99_ns", "p99.9_ns"]] = {
+    50: "p50_ns",
+    99: "p99_ns",
+    99.9: "p99.9_ns",
+}
 
 
 @dataclass(frozen=True)
 class Figures:
     """One variant in one cell, with a run for each round. Figures are medians over those."""
 
-    runs: list[Record]
+    runs: list[Timed]
 
     @property
     def rates(self) -> list[float]:
@@ -35,17 +43,16 @@ class Figures:
         """None if a run was too short to have a request beyond that rank."""
         if min(run["requests"] for run in self.runs) < round(100 / (100 - rank)):
             return None
-        return float(median(run[f"p{rank:g}_ns"] for run in self.runs))
+        return float(median(run[PERCENTILES[rank]] for run in self.runs))
 
     @property
     def cpu_ns(self) -> float | None:
-        if any(run["busy_cpus"] is None for run in self.runs):
-            return None
-        return float(
-            median(
-                run["busy_cpus"] * run["milliseconds"] * 1e6 / run["requests"] for run in self.runs
-            )
-        )
+        known = [
+            run["busy_cpus"] * run["milliseconds"] * 1e6 / run["requests"]
+            for run in self.runs
+            if run["busy_cpus"] is not None
+        ]
+        return median(known) if len(known) == len(self.runs) else None
 
     @property
     def counters(self) -> Counter[str]:
@@ -55,22 +62,31 @@ class Figures:
 Grid = dict[Cell, dict[str, Figures]]
 
 
-def records(result: Result, kind: str) -> list[Record]:
+@overload
+def records(result: Result[Run], kind: Literal["timed"]) -> Sequence[Timed]: ...
+@overload
+def records(result: Result[Run], kind: Literal["traced"]) -> Sequence[Traced]: ...
+@overload
+def records(result: Result[Run], kind: Literal["profiled"]) -> Sequence[Profiled]: ...
+@overload
+def records(result: Result[Run], kind: Literal["cipher"]) -> Sequence[CipherSpeed]: ...
+def records(result: Result[Run], kind: str) -> Sequence[Run]:
     return [record for record in result["runs"] if record["kind"] == kind]
 
 
-def cell_of(record: Record) -> Cell:
-    return Cell(*(record[field] for field in Cell._fields))
+def cell_of(record: FioRun) -> Cell:
+    where = record["disk"], record["sector_bytes"]
+    return Cell(*where, record["pattern"], record["block_kib"], record["depth"], record["jobs"])
 
 
-def grid(result: Result) -> Grid:
+def grid(result: Result[Run]) -> Grid:
     cells: Grid = {}
     for run in records(result, "timed"):
         cells.setdefault(cell_of(run), {}).setdefault(run["variant"], Figures([])).runs.append(run)
     return cells
 
 
-def ceiling(result: Result, cell: Cell, plain: float) -> float | None:
+def ceiling(result: Result[Run], cell: Cell, plain: float) -> float | None:
     """Bytes a second if dm-crypt cost nothing but its cipher, from the bare disk's."""
     if not (speeds := records(result, "cipher")):
         return None
@@ -84,7 +100,7 @@ def ceiling(result: Result, cell: Cell, plain: float) -> float | None:
     return plain * cipher / (plain + cipher)
 
 
-def series(result: Result) -> list[Series]:
+def series(result: Result[Run]) -> list[Series]:
     return [
         Series(cell.name, variant, THROUGHPUT, [rate / 1e6 for rate in each.rates])
         for cell, row in grid(result).items()
@@ -92,12 +108,12 @@ def series(result: Result) -> list[Series]:
     ]
 
 
-def latency_check(result: Result) -> list[str]:
+def latency_check(result: Result[Run]) -> list[str]:
     """In the traced runs. fio also times the system call and the probes, so it must see more."""
     runs = [run for run in records(result, "traced") if "total_ns" in run["latency"]]
     counts = [sum(bucket["count"] for bucket in run["latency"]["histogram"]) for run in runs]
     shares = [
-        run["latency"]["total_ns"] / count / run["mean_ns"]
+        run["latency"]["total_ns"] / max(count, 1) / run["mean_ns"]
         for run, count in zip(runs, counts, strict=True)
     ]
     if not shares:

@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.crypt.settings import Cell
-from nostall_bench.records import Record
 
 # fio runs these with sh just before and after a job's I/O. Each says that it has arrived, on a
 # named pipe, and waits for a line on another.
@@ -41,7 +41,7 @@ class Job:
     cell: Cell
     milliseconds: int
     # Entered just before the I/O and left just after. What it yields joins the job's figures.
-    watch: Callable[[], contextlib.AbstractContextManager[Record]]
+    watch: Callable[[], contextlib.AbstractContextManager[dict[str, object]]]
 
 
 def fill(device: Path, mib: int) -> None:
@@ -70,7 +70,7 @@ runtime={job.milliseconds}ms
 """
 
 
-def _figures(report: Record) -> Record:
+def _figures(report: dict[str, Any]) -> dict[str, object]:
     both = report["mixed"]
     percentiles = both["lat_ns"]["percentile"]
     return {
@@ -89,7 +89,7 @@ def _wait_for(count: int, arrived: int, fio: "subprocess.Popen[str]") -> bool:
     return not count
 
 
-def run(jobs: Sequence[Job], mib: int, writable: bool) -> list[Record]:
+def run(jobs: Sequence[Job], mib: int, writable: bool) -> list[dict[str, object]]:
     with contextlib.ExitStack() as undo:
         folder = Path(undo.enter_context(tempfile.TemporaryDirectory()))
         pipes = {}

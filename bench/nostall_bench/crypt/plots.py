@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from nostall_bench.crypt import figures
+from nostall_bench.crypt.runs import Run
 from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
@@ -19,7 +20,7 @@ COLOURS = {
 }
 
 
-def draw(result: Result) -> Iterator[Plot]:
+def draw(result: Result[Run]) -> Iterator[Plot]:
     for cell, row in list(figures.grid(result).items())[: plots.MOST_ROWS]:
         where = f"on the {tables.clock(result)}: {cell.name}"
         encrypted = {name: each for name, each in row.items() if name != "plain"} or row

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from nostall import process
 from nostall.crypt import drivers, mapper
@@ -14,19 +15,20 @@ from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
 from nostall.progress import say
 from nostall_bench.crypt import cpu, disks, fio, volumes
+from nostall_bench.crypt.runs import Run
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
-from nostall_bench.records import Batches, Record
+from nostall_bench.records import Batches
 from nostall_bench.run import environment
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.run.rounds import in_turn
 
-Watcher = Callable[[Target], contextlib.AbstractContextManager[Record]]
+Watcher = Callable[[Target], contextlib.AbstractContextManager[dict[str, object]]]
 # fio's memory and its own polling grow with the number of jobs that it is given.
 JOBS_IN_ONE_FIO = 128
 
 
-def run(settings: CryptSettings) -> Batches:
+def run(settings: CryptSettings) -> Batches[Run]:
     probes = ["bpftrace"] if settings.trace or settings.profile else []
     process.require("cryptsetup", "dmsetup", "fio", *probes)
     cells, skipped = settings.cells(len(os.sched_getaffinity(0))), {}
@@ -54,10 +56,13 @@ def run(settings: CryptSettings) -> Batches:
                     for records in _measure(settings, plan, writable):
                         yield records, skipped
                 first = False
-    ceiling = []
+    ceiling: list[Run] = []
     try:
         if "plain" in settings.variants:
-            ceiling.append({"kind": "cipher", **cpu.cipher_speed()})
+            speed = cpu.cipher_speed()
+            ceiling.append(
+                {"kind": "cipher", "encrypt": speed["encrypt"], "decrypt": speed["decrypt"]}
+            )
     except NostallError as error:
         skipped["ceiling"] = " ".join(str(error).split())
     yield ceiling, skipped
@@ -106,7 +111,7 @@ def _counters(target: Target) -> dict[str, int]:
 
 
 @contextlib.contextmanager
-def _timed(milliseconds: int, target: Target) -> Iterator[Record]:
+def _timed(milliseconds: int, target: Target) -> Iterator[dict[str, object]]:
     before = _counters(target)
     with cpu.busy_cpus(milliseconds) as seen:
         yield seen
@@ -115,13 +120,13 @@ def _timed(milliseconds: int, target: Target) -> Iterator[Record]:
 
 
 @contextlib.contextmanager
-def _traced(_target: Target) -> Iterator[Record]:
+def _traced(_target: Target) -> Iterator[dict[str, object]]:
     with trace_latency(Path(__file__).with_name("requests.bt")) as latency:
         yield {"kind": "traced", "latency": latency}
 
 
 @contextlib.contextmanager
-def _profiled(_target: Target) -> Iterator[Record]:
+def _profiled(_target: Target) -> Iterator[dict[str, object]]:
     with cpu.profile() as seen:
         yield seen | {"kind": "profiled"}
 
@@ -144,7 +149,7 @@ def _plan(
 
 def _measure(
     settings: CryptSettings, plan: Sequence[tuple[Cell, Target, Watcher]], writable: bool
-) -> Iterator[list[Record]]:
+) -> Iterator[list[Run]]:
     step = max(1, JOBS_IN_ONE_FIO // max((cell.jobs for cell, _, _ in plan), default=1))
     for start in range(0, len(plan), step):
         batch = plan[start : start + step]
@@ -155,6 +160,7 @@ def _measure(
         ]
         measured = fio.run(jobs, settings.disk_mib, writable)
         yield [
-            {"variant": target.variant, **cell._asdict(), **figures}
+            # The watcher decides the kind. Each run is checked before it is saved.
+            cast(Run, {"variant": target.variant, **cell._asdict(), **figures})
             for (cell, target, _), figures in zip(batch, measured, strict=True)
         ]

@@ -4,10 +4,11 @@
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from nostall.crypt.table import NO_WORKQUEUE
 from nostall_bench.harness import Settings
+from nostall_bench.schema import ADDED_LATER
 
 # Each variant's table options. plain has no table, and force-inline is switched by message.
 VARIANTS: dict[str, tuple[str, ...]] = {
@@ -62,7 +63,7 @@ class CryptSettings(Settings):
     milliseconds: int = 250
     rounds: int = 3
     disk_mib: int = 64
-    completion_ns: int = 1000  # how long the hard-interrupt disk takes
+    completion_ns: Annotated[int, ADDED_LATER] = 1000  # how long the hard-interrupt disk takes
     device: str | None = None  # used when `disks` has "device"
     overwrite: bool = False
     trace: bool = False

@@ -9,7 +9,8 @@ from rich.console import RenderableType
 
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.figures import Figures, Grid
-from nostall_bench.crypt.settings import BULK_KIB, OURS, Cell
+from nostall_bench.crypt.runs import Run
+from nostall_bench.crypt.settings import BULK_KIB, OURS, Cell, CryptSettings
 from nostall_bench.records import Result
 from nostall_bench.report import comparison, tables
 from nostall_bench.report.comparison import Comparison
@@ -24,7 +25,7 @@ def _microseconds(nanoseconds: float | None) -> str:
     return f"{nanoseconds / 1000:.{1 if nanoseconds < 1e6 else 0}f}"
 
 
-def _cell_table(result: Result, cell: Cell, row: dict[str, Figures]) -> RenderableType:
+def _cell_table(result: Result[Run], cell: Cell, row: dict[str, Figures]) -> RenderableType:
     def speed(rate: float) -> tuple[str, str]:
         gain = f"{rate / row['default'].bytes_per_second:.2f}x" if "default" in row else "-"
         return f"{rate / 1e6:.1f}", gain
@@ -48,7 +49,7 @@ def _paths(cells: Grid, variant: str) -> Iterator[str]:
             yield f"{variant} did not measure its own path on the {cell.name}."
 
 
-def _probes(result: Result) -> Iterator[RenderableType]:
+def _probes(result: Result[Run]) -> Iterator[RenderableType]:
     if traced := figures.records(result, "traced"):
         yield f"Requests by time in dm-crypt, in separate runs: {figures.cell_of(traced[0]).name}"
         yield tables.histograms({run["variant"]: run["latency"] for run in traced})
@@ -57,14 +58,14 @@ def _probes(result: Result) -> Iterator[RenderableType]:
         top = samples.most_common(PROFILE_ROWS)
         top.append(("(others)", samples.total() - sum(count for _, count in top)))
         yield f"Profile of {run['variant']}, in a separate run: {figures.cell_of(run).name}"
-        shares = [(name, f"{count / samples.total():.1%}") for name, count in top]
+        shares = [(name, f"{count / max(samples.total(), 1):.1%}") for name, count in top]
         yield tables.table(("Function", "Samples"), shares)
 
 
-def render(result: Result) -> list[RenderableType]:
-    settings, cells = result["settings"], figures.grid(result)
+def render(result: Result[Run]) -> list[RenderableType]:
+    settings, cells = CryptSettings.of(result), figures.grid(result)
     parts: list[RenderableType] = [
-        f"Medians of {settings['rounds']} x {settings['milliseconds']} ms, taken in turn. Gain is "
+        f"Medians of {settings.rounds} x {settings.milliseconds} ms, taken in turn. Gain is "
         "over the default. Times are microseconds a request; CPU is the whole machine's. "
         "no-workqueue is upstream's two flags, and needs no patch.",
         "",
@@ -87,7 +88,7 @@ def _outcome(compared: list[Comparison]) -> str:
     )
 
 
-def verdict(result: Result) -> list[str]:
+def verdict(result: Result[Run]) -> list[str]:
     bulk = {cell.name for cell in figures.grid(result) if cell.block_kib >= BULK_KIB}
     rivals = (("no-workqueue", False), ("default", False), ("default", True))
     series, lines = figures.series(result), []

@@ -6,13 +6,28 @@ import itertools
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
 from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.net import daemon, reader
 from nostall_bench.net.network import SENDER_ADDRESS, Network
-from nostall_bench.records import Record
+
+
+class Interval(TypedDict):
+    """What arrived in about a second. The reader's samples say more, and iperf3's only this."""
+
+    second: int
+    bytes: int
+    seconds: float
+
+
+def rate_mbit(samples: Sequence[Interval]) -> float | None:
+    """None if no time passed, by a clock that counts nanoseconds."""
+    seconds = sum(each["seconds"] for each in samples)
+    size = sum(each["bytes"] for each in samples)
+    return size * 8 / seconds / 1e6 if seconds >= 1e-9 else None
 
 
 def script(file: str) -> list[process.Argument]:
@@ -27,10 +42,10 @@ def reading(
     *reader_options: process.Argument,
     address: str = SENDER_ADDRESS,
     flows: int = 1,
-) -> Iterator[Iterator[Record]]:
+) -> Iterator[Iterator[reader.Sample]]:
     """The reader's sample of each of its first `seconds`, as that second ends."""
 
-    def samples(lines: Iterator[str]) -> Iterator[Record]:
+    def samples(lines: Iterator[str]) -> Iterator[reader.Sample]:
         for line in itertools.islice(itertools.chain(lines, itertools.repeat("")), seconds):
             if not line:
                 raise NostallError("the reader failed: see its message above")
@@ -57,7 +72,9 @@ def reading(
             yield samples(client.stdout)
 
 
-def flat_out(network: Network, seconds: int) -> contextlib.AbstractContextManager[Iterator[Record]]:
+def flat_out(
+    network: Network, seconds: int
+) -> contextlib.AbstractContextManager[Iterator[reader.Sample]]:
     """A reader that keeps up."""
     phases = "--cycles=1", f"--fast-seconds={seconds}", "--slow-seconds=1", "--slow-percent=100"
     return reading(network, seconds, *phases)

@@ -3,11 +3,12 @@
 
 from nostall_bench.harness import Harness, Summary
 from nostall_bench.options import command_of
-from nostall_bench.priority import plots, scenario, summary
+from nostall_bench.priority import plots, runs, scenario, summary
 from nostall_bench.priority.settings import PrioritySettings
 
 PRIORITY = Harness(
     PrioritySettings,
+    runs.Run,
     scenario.run,
     Summary(
         "HTTP/2 priority",

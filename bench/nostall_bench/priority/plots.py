@@ -4,12 +4,13 @@
 from collections.abc import Iterator
 
 from nostall_bench.harness import Plot
+from nostall_bench.priority.runs import Run
 from nostall_bench.records import Result
 from nostall_bench.report import plots
 from nostall_bench.run import rounds
 
 
-def draw(result: Result) -> Iterator[Plot]:
+def draw(result: Result[Run]) -> Iterator[Plot]:
     runs = rounds.by_variant(result)
     times = {name: [run["urgent_seconds"] for run in each] for name, each in runs.items()}
     yield plots.each_run(

@@ -16,8 +16,9 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.net import tuning
 from nostall_bench.net.network import SENDER_ADDRESS, Namespace, long_path
+from nostall_bench.priority.runs import Run
 from nostall_bench.priority.settings import PrioritySettings
-from nostall_bench.records import Batches, Record
+from nostall_bench.records import Batches
 
 PORT = 8080
 FILE_BYTES = {"bulk": 1 << 30, "urgent": 16 << 10}
@@ -72,7 +73,7 @@ def _nginx(server: Namespace) -> Iterator[None]:
             yield
 
 
-def _run_variant(settings: PrioritySettings, variant: str) -> Record:
+def _run_variant(settings: PrioritySettings, variant: str) -> Run:
     values = DEFAULTS | (tuning.profile(variant) if variant != "default" else {})
     held_ms = settings.queue_ms + settings.rtt_ms / 2
     packets = max(2, round(held_ms * settings.rate_mbit * 1000 / PACKET_BITS))
@@ -89,10 +90,11 @@ def _run_variant(settings: PrioritySettings, variant: str) -> Record:
                 *(sys.executable, "-P", Path(__file__).with_name("client.py")),
                 *(SENDER_ADDRESS, PORT, BULK_STREAMS, settings.lead_seconds),
             )
-    return {"sysctls": values, **json.loads(output)}
+    run: Run = {"variant": variant, "sysctls": values} | json.loads(output)
+    return run
 
 
-def run(settings: PrioritySettings) -> Batches:
+def run(settings: PrioritySettings) -> Batches[Run]:
     process.require("ethtool", "ip", "sysctl", "tc")
     if not process.find("nginx") or not importlib.util.find_spec("h2"):
         raise NostallError(

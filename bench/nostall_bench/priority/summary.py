@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The figures of a priority result."""
 
+from nostall_bench.priority.runs import Run
 from nostall_bench.priority.settings import PrioritySettings
 from nostall_bench.records import Result
 from nostall_bench.report import tables
@@ -12,8 +13,9 @@ AHEAD = Metric("bulk data ahead of it", "KiB", more_is_better=False)
 GOODPUT = Metric("bulk goodput", "Mb/s", more_is_better=True)
 
 
-def series(result: Result) -> list[Series]:
-    row = "{rate_mbit} Mb/s, {rtt_ms:g} ms, queue {queue_ms} ms".format_map(result["settings"])
+def series(result: Result[Run]) -> list[Series]:
+    link = PrioritySettings.of(result)
+    row = f"{link.rate_mbit} Mb/s, {link.rtt_ms:g} ms, queue {link.queue_ms} ms"
     return rounds.series_of(
         result,
         row,
@@ -25,7 +27,7 @@ def series(result: Result) -> list[Series]:
     )
 
 
-def verdict(result: Result) -> list[str]:
+def verdict(result: Result[Run]) -> list[str]:
     found = tables.medians(series(result))
     before, after = (found.get((variant, URGENT)) for variant in PrioritySettings.variants)
     if not before or not after:

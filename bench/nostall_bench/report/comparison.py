@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall_bench.records import Result
+from nostall_bench.records import AnyResult
 from nostall_bench.report import stats
 from nostall_bench.series import Series
 
@@ -34,8 +34,8 @@ class Comparison:
         return "inconclusive"
 
 
-def counts_instructions(result: Result) -> bool:
-    return bool(result["environment"]["clock"] == "instructions")
+def counts_instructions(result: AnyResult) -> bool:
+    return result["environment"]["clock"] == "instructions"
 
 
 def compare(old: Series, new: Series, *, instructions: bool, took_turns: bool) -> Comparison:
@@ -51,7 +51,7 @@ def compare(old: Series, new: Series, *, instructions: bool, took_turns: bool) -
 
 
 def within(
-    result: Result, series: Sequence[Series], pairs: Iterable[tuple[str, str]]
+    result: AnyResult, series: Sequence[Series], pairs: Iterable[tuple[str, str]]
 ) -> list[Comparison]:
     """Each pair of variants, as (baseline, candidate), wherever a row has both."""
     found = {(each.row, each.metric, each.variant): each for each in series}

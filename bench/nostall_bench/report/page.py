@@ -19,34 +19,32 @@ def _is_brief(setting: object) -> bool:
 
 
 def _section(view: View) -> dict[str, object]:
-    with views.blaming(view.path):
-        saved = view.result
-        settings = {key: value for key, value in saved["settings"].items() if _is_brief(value)}
-        return {
-            "title": view.title,
-            "machine": tables.describe_machine(saved),
-            "verdict": view.verdict,
-            # As images, the plots can run nothing, whatever text is in them.
-            "plots": [
-                (plot.caption, base64.b64encode(plots.as_svg(plot.figure)).decode())
-                for plot in plots.of(saved)
-            ],
-            "tally": comparison.tally(view.comparisons),
-            "margin": comparison.margins(view.comparisons) if view.comparisons else "",
-            "comparisons": [tables.comparison_row(each) for each in view.comparisons],
-            "series": [tables.series_row(each) for each in view.series],
-            "text": terminal.as_text(view.tables, TEXT_WIDTH) if view.tables else "",
-            "facts": {"file": view.path.name, "started": saved["started"]}
-            | saved["environment"]
-            | settings,
-        }
+    saved = view.result
+    settings = {key: value for key, value in saved["settings"].items() if _is_brief(value)}
+    return {
+        "title": view.title,
+        "machine": tables.describe_machine(saved),
+        "verdict": view.verdict,
+        # As images, the plots can run nothing, whatever text is in them.
+        "plots": [
+            (plot.caption, base64.b64encode(plots.as_svg(plot.figure)).decode())
+            for plot in plots.of(saved)
+        ],
+        "tally": comparison.tally(view.comparisons),
+        "margin": comparison.margins(view.comparisons) if view.comparisons else "",
+        "comparisons": [tables.comparison_row(each) for each in view.comparisons],
+        "series": [tables.series_row(each) for each in view.series],
+        "text": terminal.as_text(view.tables, TEXT_WIDTH) if view.tables else "",
+        "facts": {"file": view.path.name, "started": saved["started"]}
+        | dict(saved["environment"])
+        | settings,
+    }
 
 
 def render(shown: Sequence[View]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text())
-    with views.blaming(*(view.path for view in shown)):
-        warnings = views.mismatches(shown)
+    warnings = views.mismatches(shown)
     return template.render(
         sections=[_section(view) for view in shown],
         warnings=warnings,

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from nostall.trace.common import duration
 from nostall_bench import harness
 from nostall_bench.harness import Plot
-from nostall_bench.records import Record, Result
+from nostall_bench.records import AnyResult, Latency
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,7 +74,7 @@ def finished(caption: str, figure: Figure, axes: Axes) -> Plot:
     return Plot(caption, figure)
 
 
-def histograms(caption: str, latencies: Mapping[str, Record], colours: Colours) -> Plot:
+def histograms(caption: str, latencies: Mapping[str, Latency], colours: Colours) -> Plot:
     figure, axes = new_axes("Time", "Count")
     for number, (name, latency) in enumerate(latencies.items()):
         buckets = [bucket for bucket in latency["histogram"] if bucket["min_ns"]]
@@ -125,7 +125,7 @@ def each_run(
     return Plot(f"{caption} A dot is a run, and a bar ends at the middle one.", figure)
 
 
-def of(result: Result) -> list[Plot]:
+def of(result: AnyResult) -> list[Plot]:
     import matplotlib
 
     draw = harness.every()[result["harness"]].summary.plots

@@ -5,7 +5,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from nostall_bench.report import stats, views
+from nostall_bench.report import stats
 from nostall_bench.report.views import View
 
 FORMAT_VERSION = 1
@@ -28,12 +28,11 @@ def render(shown: Sequence[View]) -> str:
     writer = csv.writer(output)
     writer.writerow(HEADINGS + FIGURES)
     for view in shown:
-        with views.blaming(view.path):
-            facts = [view.result["environment"].get(fact) for fact in FACTS]
-            for each in view.series:
-                found = stats.median_of(each.values)
-                texts = view.path.name, view.result["harness"], *facts, each.row, each.variant
-                numbers = found.n, found.median, *(found.interval or ("", ""))
-                names = each.metric.name, each.metric.unit
-                writer.writerow([FORMAT_VERSION, *map(_text, texts + names), *numbers])
+        facts = [view.result["environment"].get(fact) for fact in FACTS]
+        for each in view.series:
+            found = stats.median_of(each.values)
+            texts = view.path.name, view.result["harness"], *facts, each.row, each.variant
+            numbers = found.n, found.median, *(found.interval or ("", ""))
+            names = each.metric.name, each.metric.unit
+            writer.writerow([FORMAT_VERSION, *map(_text, texts + names), *numbers])
     return output.getvalue()

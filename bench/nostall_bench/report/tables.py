@@ -9,20 +9,20 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nostall.trace.common import duration
-from nostall_bench.records import Record, Result
+from nostall_bench.records import AnyResult, Latency
 from nostall_bench.report import stats
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Metric, Series
 
 
-def clock(result: Result) -> str:
+def clock(result: AnyResult) -> str:
     environment = result["environment"]
     if environment["clock"] == "instructions":
         return "instruction clock"
     return "emulated wall clock" if environment["accelerator"] == "tcg" else "wall clock"
 
 
-def describe_machine(result: Result) -> str:
+def describe_machine(result: AnyResult) -> str:
     environment = result["environment"]
     cpus = f"{environment['cpus']} CPU{'' if environment['cpus'] == 1 else 's'}"
     model = " (a model: 1 ns each)" if environment["clock"] == "instructions" else ""
@@ -80,7 +80,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return made
 
 
-def histograms(latencies: Mapping[str, Record]) -> Table:
+def histograms(latencies: Mapping[str, Latency]) -> Table:
     """Several histograms side by side, without the buckets that are empty in all."""
     counts = [
         {(bucket["min_ns"], bucket["max_ns"]): bucket["count"] for bucket in latency["histogram"]}

@@ -41,37 +41,35 @@ def _comparisons(compared: Sequence[Comparison], everything: bool) -> list[Rende
 
 
 def show(view: View, everything: bool = False) -> None:
-    with views.blaming(view.path):
-        parts = [f"{view.title}. {tables.describe_machine(view.result)}", *view.tables]
-        listed = [each for each in view.series if everything or len(each.values) > 1]
-        if listed and (everything or len(listed) <= MOST_ROWS):
-            parts += ["", *tables.by_row(tables.SERIES_HEADINGS, map(tables.series_row, listed))]
-        parts += _comparisons(view.comparisons, everything)
-        text = as_text([*parts, *view.verdict])
+    parts = [f"{view.title}. {tables.describe_machine(view.result)}", *view.tables]
+    listed = [each for each in view.series if everything or len(each.values) > 1]
+    if listed and (everything or len(listed) <= MOST_ROWS):
+        parts += ["", *tables.by_row(tables.SERIES_HEADINGS, map(tables.series_row, listed))]
+    parts += _comparisons(view.comparisons, everything)
+    text = as_text([*parts, *view.verdict])
     print(f"\n{text}Raw samples: {printable(str(view.path))}")
 
 
 def compare(old: View, new: View) -> list[Comparison]:
     """Print how each figure that both have has changed."""
-    with views.blaming(old.path, new.path):
-        instructions = all(comparison.counts_instructions(each.result) for each in (old, new))
-        compared = comparison.between(old.series, new.series, instructions)
-        if old.result["harness"] != new.result["harness"] or not compared:
-            raise NostallError(
-                f"{old.path} and {new.path} have no figure in common: "
-                "give two results of one `nostall bench` command"
-            )
-        before, after = old.result["settings"], new.result["settings"]
-        amounts = harness.every()[new.result["harness"]].settings.amounts
-        changed = [key for key in before if key not in amounts and before[key] != after.get(key)]
-        parts: list[RenderableType] = [
-            f"Old: {tables.describe_machine(old.result)}",
-            f"New: {tables.describe_machine(new.result)}",
-            *_comparisons(compared, everything=True),
-            *views.mismatches([old, new]),
-            *(f"Warning: the setting {k} was {before[k]}, and is {after.get(k)}." for k in changed),
-        ]
-        if not instructions:
-            parts.append("These runs did not take turns, so a drift of the machine can mislead.")
-        print(as_text(parts), end="")
+    instructions = all(comparison.counts_instructions(each.result) for each in (old, new))
+    compared = comparison.between(old.series, new.series, instructions)
+    if old.result["harness"] != new.result["harness"] or not compared:
+        raise NostallError(
+            f"{old.path} and {new.path} have no figure in common: "
+            "give two results of one `nostall bench` command"
+        )
+    before, after = old.result["settings"], new.result["settings"]
+    amounts = harness.every()[new.result["harness"]].settings.amounts
+    changed = [key for key in before if key not in amounts and before[key] != after.get(key)]
+    parts: list[RenderableType] = [
+        f"Old: {tables.describe_machine(old.result)}",
+        f"New: {tables.describe_machine(new.result)}",
+        *_comparisons(compared, everything=True),
+        *views.mismatches([old, new]),
+        *(f"Warning: the setting {k} was {before[k]}, and is {after.get(k)}." for k in changed),
+    ]
+    if not instructions:
+        parts.append("These runs did not take turns, so a drift of the machine can mislead.")
+    print(as_text(parts), end="")
     return compared

@@ -1,18 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """All that can be said of a saved result, before it is printed or drawn."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import RenderableType
-from rich.errors import NotRenderableError
 
-from nostall.errors import NostallError
 from nostall_bench import harness, result
-from nostall_bench.records import Result
+from nostall_bench.records import AnyResult
 from nostall_bench.report import comparison
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Series
@@ -21,10 +18,14 @@ from nostall_bench.series import Series
 MACHINE_FACTS = ("host", "cpu", "cpus", "memory_bytes", "kernel", "flavour", "clock", "accelerator")
 
 
+# Ten times what any command runs. Comparing two results takes each run against each.
+MOST_RUNS = 1000
+
+
 @dataclass(frozen=True)
 class View:
     path: Path
-    result: Result
+    result: AnyResult
     title: str
     verdict: list[str]
     series: list[Series]
@@ -32,50 +33,39 @@ class View:
     tables: list[RenderableType]
 
 
-@contextlib.contextmanager
-def blaming(*paths: Path) -> Iterator[None]:
-    """Whatever goes wrong with a file's figures means that it is not as we wrote it."""
-    try:
-        yield
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        NotRenderableError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise NostallError(
-            f"{' or '.join(map(str, paths))} is damaged or from another harness ({error!r}): "
-            "give a file as `nostall bench` wrote it"
-        ) from None
-
-
 def load(path: Path) -> View:
-    saved = result.load(path)
-    with blaming(path):
-        kind = harness.every()[saved["harness"]].summary
-        series = kind.series(saved)
-        not_run = [f"Not run: {name}: {reason}" for name, reason in saved["skipped"].items()]
-        return View(
-            path,
-            saved,
-            kind.title,
-            kind.verdict(saved) + not_run,
-            series,
-            comparison.within(saved, series, kind.pairs),
-            kind.tables(saved),
-        )
+    return of(result.load(path), path)
+
+
+def of(saved: AnyResult, path: Path) -> View:
+    summary = harness.every()[saved["harness"]].summary
+    series = summary.series(saved)
+    if any(len(each.values) > MOST_RUNS for each in series):
+        raise result.refusal(path, f"has over {MOST_RUNS} runs of one figure")
+    not_run = [f"Not run: {name}: {reason}" for name, reason in saved["skipped"].items()]
+    return View(
+        path,
+        saved,
+        summary.title,
+        summary.verdict(saved) + not_run,
+        series,
+        comparison.within(saved, series, summary.pairs),
+        summary.tables(saved),
+    )
+
+
+def _roughly(view: View, fact: str) -> object:
+    """What a kernel reserves of the memory varies a little between boots."""
+    machine = view.result["environment"]
+    return round(machine["memory_bytes"] / 2**28) if fact == "memory_bytes" else machine.get(fact)
 
 
 def mismatches(views: Sequence[View]) -> list[str]:
     """Among results of one harness, whose figures a reader would compare."""
     warnings = []
     for title, fact in itertools.product(dict.fromkeys(v.title for v in views), MACHINE_FACTS):
-        values = [view.result["environment"].get(fact) for view in views if view.title == title]
-        # What a kernel reserves varies a little between boots.
-        rough = {round(v / 2**28) if fact == "memory_bytes" and v else v for v in values}
-        if len(rough) > 1:
-            shown = " and ".join(dict.fromkeys(map(str, values)))
-            warnings.append(f"Warning: the results differ in {fact}: {shown}.")
+        alike = [view for view in views if view.title == title]
+        if len({_roughly(view, fact) for view in alike}) > 1:
+            values = dict.fromkeys(str(view.result["environment"].get(fact)) for view in alike)
+            warnings.append(f"Warning: the results differ in {fact}: {' and '.join(values)}.")
     return list(dict.fromkeys(warnings))

@@ -6,7 +6,7 @@ import time
 
 from nostall.progress import say
 from nostall_bench.harness import Settings
-from nostall_bench.records import Result
+from nostall_bench.records import AnyResult
 
 
 class Countdown:
@@ -17,7 +17,7 @@ class Countdown:
         self._skipped: set[str] = set()
         self._lock = threading.Lock()
 
-    def add(self, part: Result) -> None:
+    def add(self, part: AnyResult) -> None:
         with self._lock:
             self._skipped |= part["skipped"].keys()
             self._done += len(part["runs"])

@@ -7,7 +7,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from nostall_bench.records import Record
+from nostall_bench.records import Environment
 
 
 def memory_pages() -> int:
@@ -24,7 +24,7 @@ def busy_seconds() -> float:
     return up * os.sysconf("SC_NPROCESSORS_ONLN") - idle
 
 
-def describe() -> Record:
+def describe() -> Environment:
     cpu = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return {
         "host": platform.node(),

@@ -16,10 +16,10 @@ from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
 from nostall_bench import harness
 from nostall_bench.harness import Settings
-from nostall_bench.records import Result
+from nostall_bench.records import AnyResult
 from nostall_bench.run import environment, measuring
 
-Keep = Callable[[Result], None]
+Keep = Callable[[AnyResult], None]
 
 
 class _Parts(BytesIO):
@@ -40,8 +40,8 @@ def measure(settings: Settings, series: str, flavour: str, clock: str, keep: Kee
     kernel = current_kernel(series, flavour)
     machine = Machine.for_clock(clock)
 
-    def label_and_keep(part: Result) -> None:
-        part["environment"] |= {"flavour": flavour, "build": kernel.folder.name}
+    def label_and_keep(part: AnyResult) -> None:
+        part["environment"].update({"flavour": flavour, "build": kernel.folder.name})
         keep(part)
 
     # The instruction clock does not see the host's load, so its guests can run side by side.

@@ -10,7 +10,7 @@ from pathlib import Path
 from nostall.errors import NostallError
 from nostall_bench import harness, result
 from nostall_bench.harness import CannotContinueError, Settings
-from nostall_bench.records import Result
+from nostall_bench.records import AnyResult
 
 # Runs that differ in one of these do not belong in one table.
 SAME_MACHINE = ("kernel", "kernel_build", "cpu", "cpus", "clock", "accelerator", "flavour", "build")
@@ -24,7 +24,7 @@ class Journal:
         self.path = result.prepare_path(path)
         self.remaining = settings
         self._settings = asdict(settings)
-        self._whole: Result | None = None
+        self._whole: AnyResult | None = None
         self._lock = threading.Lock()
         if (resume := harness.of(settings).resume) and path.exists() and path.stat().st_size:
             self._resume(resume)
@@ -32,7 +32,7 @@ class Journal:
     def _refusal(self, reason: str) -> NostallError:
         return NostallError(f"cannot continue {self.path}, as {reason}: give --out a new file")
 
-    def _resume(self, resume: Callable[[Settings, Result], tuple[Settings, Settings]]) -> None:
+    def _resume(self, resume: Callable[[Settings, AnyResult], tuple[Settings, Settings]]) -> None:
         self._whole = result.load(self.path)
         if self._whole["harness"] != self.remaining.harness:
             raise self._refusal(f"it is not a {self.remaining.harness} result")
@@ -42,7 +42,7 @@ class Journal:
             raise self._refusal(str(reason)) from None
         self._settings = asdict(whole)
 
-    def add(self, part: Result) -> None:
+    def add(self, part: AnyResult) -> None:
         with self._lock:
             if self._whole is None:
                 self._whole = copy.deepcopy(part)

@@ -4,22 +4,25 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Final
 
 from nostall.trace import bpftrace
-from nostall_bench.records import Record
+from nostall_bench.records import Latency
 
-TOTALS = ("total_ns", "longest_above_ns", "longest_within_ns")
+TOTALS: Final = ("total_ns", "longest_above_ns", "longest_within_ns")
 
 
 @contextlib.contextmanager
-def trace_latency(script: Path, *arguments: int) -> Iterator[Record]:
+def trace_latency(script: Path, *arguments: int) -> Iterator[Latency]:
     """The record is filled in when the block ends."""
-    latency: Record = {}
+    latency = Latency(histogram=[], longest_ns=None)
     with bpftrace.running(script.read_text(), *arguments) as maps:
         yield latency
     latency["histogram"] = bpftrace.histogram(maps, "@latency_ns")
     latency["longest_ns"] = maps.get("@longest_ns")
-    latency |= {name: maps[f"@{name}"] for name in TOTALS if maps.get(f"@{name}")}
+    for name in TOTALS:
+        if total := maps.get(f"@{name}"):
+            latency[name] = total
     if stalls := maps.get("@stall_ns"):
         latency["stalls"] = [
             {"at": tenth / 10, "ns": stalls[str(tenth)]} for tenth in sorted(map(int, stalls))

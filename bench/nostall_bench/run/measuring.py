@@ -8,18 +8,31 @@ line of its own: that is how the lab runs one in its guest.
 import contextlib
 import json
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 
 from nostall import process
-from nostall_bench import harness
+from nostall.errors import NostallError
+from nostall_bench import harness, schema
 from nostall_bench.harness import Settings
-from nostall_bench.records import FORMAT_VERSION, Result
+from nostall_bench.records import FORMAT_VERSION, AnyResult, Result
 from nostall_bench.run import environment, leftovers
 
 
-def measure_in_parts(settings: Settings) -> Generator[Result, None, None]:
+def _check(settings: Settings, runs: Sequence[object]) -> None:
+    """Once saved, our own mistake would pass for damage, and cost the file's other runs."""
+    try:
+        for run in runs:
+            schema.read(harness.of(settings).run, run, "run")
+    except schema.WrongFieldError as error:
+        raise NostallError(
+            f"the {settings.harness} harness made a run that cannot be saved ({error}): "
+            "this is a bug in nostall, so please report it"
+        ) from None
+
+
+def measure_in_parts(settings: Settings) -> Generator[AnyResult, None, None]:
     """Each part is a result that holds only the runs since the last one. Close it when done."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
     chosen = harness.of(settings)
@@ -28,6 +41,7 @@ def measure_in_parts(settings: Settings) -> Generator[Result, None, None]:
         contextlib.closing(chosen.scenario(settings)) as batches,
     ):
         for runs, skipped in batches:
+            _check(settings, runs)
             yield Result(
                 format_version=FORMAT_VERSION,
                 harness=settings.harness,
@@ -39,7 +53,7 @@ def measure_in_parts(settings: Settings) -> Generator[Result, None, None]:
             )
 
 
-def measure(settings: Settings) -> Result:
+def measure(settings: Settings) -> AnyResult:
     whole, *rest = measure_in_parts(settings)
     for part in rest:
         whole["runs"] += part["runs"]
@@ -53,8 +67,8 @@ def command_for(settings: Settings) -> list[str]:
 
 def main() -> None:
     name, fields = sys.argv[1:]
-    parse = harness.every()[name].settings.from_json
-    with contextlib.closing(measure_in_parts(parse(**json.loads(fields)))) as parts:
+    settings = schema.read(harness.every()[name].settings, json.loads(fields))
+    with contextlib.closing(measure_in_parts(settings)) as parts:
         for part in parts:
             print(json.dumps(part), flush=True)
 

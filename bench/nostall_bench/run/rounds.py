@@ -3,17 +3,23 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, ClassVar, TypedDict, TypeVar
 
 import click
 
 from nostall.progress import say
 from nostall_bench.harness import Settings
 from nostall_bench.options import Flag
-from nostall_bench.records import Batches, Record, Result
+from nostall_bench.records import Batches, Result
 from nostall_bench.series import Metric, Series
 
+
+class RoundRun(TypedDict):
+    variant: str
+
+
 Variant = TypeVar("Variant")
+Run = TypeVar("Run", bound=RoundRun)
 
 
 def in_turn(variants: Sequence[Variant], round_number: int) -> Sequence[Variant]:
@@ -36,24 +42,25 @@ class RoundSettings(Settings):
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
         return self.rounds * len(set(self.variants) - set(skipped))
 
-    def run_rounds(self, run: Callable[[str], Record], skipped: dict[str, str]) -> Batches:
+    def run_rounds(self, run: Callable[[str], Run], skipped: dict[str, str]) -> Batches[Run]:
+        """`run` is given a variant, and returns its run."""
         yield [], skipped
         for number in range(self.rounds):
             for variant in in_turn(self.variants, number):
                 if variant not in skipped:
                     say(f"{self.harness}: {variant}")
-                    yield [{"variant": variant, **run(variant)}], {}
+                    yield [run(variant)], {}
 
 
-def by_variant(result: Result) -> dict[str, list[Record]]:
-    grouped: dict[str, list[Record]] = {}
+def by_variant(result: Result[Run]) -> dict[str, list[Run]]:
+    grouped: dict[str, list[Run]] = {}
     for run in result["runs"]:
         grouped.setdefault(run["variant"], []).append(run)
     return grouped
 
 
 def series_of(
-    result: Result, row: str, figures: dict[Metric, Callable[[Record], float]]
+    result: Result[Run], row: str, figures: dict[Metric, Callable[[Run], float]]
 ) -> list[Series]:
     return [
         Series(row, variant, metric, [figure(run) for run in runs])

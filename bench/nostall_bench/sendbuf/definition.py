@@ -3,11 +3,12 @@
 
 from nostall_bench.harness import Harness, Summary
 from nostall_bench.options import command_of
-from nostall_bench.sendbuf import plots, scenario, summary
+from nostall_bench.sendbuf import plots, runs, scenario, summary
 from nostall_bench.sendbuf.settings import SendbufSettings
 
 SENDBUF = Harness(
     SendbufSettings,
+    runs.Run,
     scenario.run,
     Summary(
         "The sender's memory",

@@ -7,11 +7,12 @@ from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots
 from nostall_bench.run import rounds
+from nostall_bench.sendbuf.runs import Run
 
 COLOURS = {"unlimited": plots.RED}
 
 
-def draw(result: Result) -> Iterator[Plot]:
+def draw(result: Result[Run]) -> Iterator[Plot]:
     figure, axes = plots.new_axes("Seconds", "MiB")
     for name, runs in rounds.by_variant(result).items():
         for run in runs:

@@ -8,7 +8,8 @@ from pathlib import Path
 from nostall import process
 from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import long_path
-from nostall_bench.records import Batches, Record
+from nostall_bench.records import Batches
+from nostall_bench.sendbuf.runs import Run, Sample
 from nostall_bench.sendbuf.settings import KEY, SendbufSettings
 
 RATE_MBIT = 1000
@@ -20,7 +21,7 @@ def _tcp_memory() -> int:
     return int(pages[0]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def _run_variant(settings: SendbufSettings, variant: str) -> Record:
+def _run_variant(settings: SendbufSettings, variant: str) -> Run:
     sender = tuning.profile("long-fat-path") | {"net.ipv4.tcp_congestion_control": "cubic"}
     if variant == "unlimited":
         sender[KEY] = tuning.BEFORE[KEY]
@@ -30,10 +31,10 @@ def _run_variant(settings: SendbufSettings, variant: str) -> Record:
         tuning.tune(network.receiver, {"net.ipv4.tcp_rmem": f"8192 262144 {buffer}"})
         idle = _tcp_memory()
         with transfer.flat_out(network, settings.seconds) as seconds:
-            samples = [sample | {"memory_bytes": _tcp_memory() - idle} for sample in seconds]
-    return {"sysctls": sender, "samples": samples}
+            samples = [Sample(**sample, memory_bytes=_tcp_memory() - idle) for sample in seconds]
+    return {"variant": variant, "sysctls": sender, "samples": samples}
 
 
-def run(settings: SendbufSettings) -> Batches:
+def run(settings: SendbufSettings) -> Batches[Run]:
     process.require("ethtool", "ip", "sysctl", "tc")
     return settings.run_rounds(lambda variant: _run_variant(settings, variant), {})

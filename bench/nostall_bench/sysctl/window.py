@@ -38,9 +38,7 @@ def _transfer(network: Network, seconds: int) -> tuple[int, float]:
             samples.append(sample)
             sockets = network.sender.run("ss", "--tcp", "--info")
             windows += map(int, re.findall(r"snd_wnd:(\d+)", sockets))
-    last = samples[-LAST_SECONDS:]
-    rate = sum(each["bytes"] for each in last) / sum(each["seconds"] for each in last)
-    return max(windows), rate * 8 / 1e6
+    return max(windows), transfer.rate_mbit(samples[-LAST_SECONDS:]) or 0
 
 
 @click.command()

@@ -5,8 +5,11 @@ import re
 import time
 
 from nostall_bench.net.network import Namespace
-from nostall_bench.records import Record
 from nostall_bench.run import environment
+from nostall_bench.tcp.runs import (
+    HeldBy,
+    SavedRow,
+)
 
 # Of what the link or the window allows. Headers alone take 4.4% of a link.
 NEARLY_ALL = 0.9
@@ -23,18 +26,21 @@ def _accounts(sender: Namespace) -> dict[str, float]:
     }
 
 
-def observe(sender: Namespace, run_seconds: int) -> Record:
+def observe(sender: Namespace, run_seconds: int) -> HeldBy:
     """Call as the flow starts. The window, and two shares of the time, in its second half."""
     time.sleep(run_seconds / 2)
     before = _accounts(sender)
     time.sleep(run_seconds / 3)
     after = _accounts(sender)
     seconds = after["time"] - before["time"]
-    shares = {name: (after[name] - before[name]) / seconds for name in ("send_buffer", "cpu")}
-    return shares | {"window_bytes": max(before["window_bytes"], after["window_bytes"])}
+    return {
+        "send_buffer": (after["send_buffer"] - before["send_buffer"]) / seconds,
+        "cpu": (after["cpu"] - before["cpu"]) / seconds,
+        "window_bytes": max(before["window_bytes"], after["window_bytes"]),
+    }
 
 
-def name(seen: Record, row: Record, goodput_mbit: float) -> str:
+def name(seen: HeldBy, row: SavedRow, goodput_mbit: float) -> str:
     if goodput_mbit >= NEARLY_ALL * row["rate_mbit"]:
         return "the link"
     if goodput_mbit * row["rtt_ms"] * 1000 / 8 >= NEARLY_ALL * seen["window_bytes"] > 0:

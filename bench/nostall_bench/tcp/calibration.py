@@ -8,10 +8,13 @@ from rich.console import RenderableType
 
 from nostall.sysctl.profiles import COLLAPSE_LIMIT_KEY
 from nostall.trace.common import duration
-from nostall_bench.records import Batches, Record, Result
+from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables
 from nostall_bench.tcp import scenario
 from nostall_bench.tcp.rows import MIB, Row
+from nostall_bench.tcp.runs import (
+    Run,
+)
 from nostall_bench.tcp.settings import CALIBRATION_TRIALS, DEFAULT_LIMIT, CalibrationSettings, Cell
 
 SMALLEST, LARGEST = 512 << 10, 64 * MIB
@@ -41,11 +44,11 @@ def cells_for(limit: int) -> list[Cell]:
     return [Cell(whole, "off", limit), Cell(Row("sliced", 2 * limit, "overlaps"), "ours", limit)]
 
 
-def trials(runs: Sequence[Record]) -> list[Trial]:
-    found: dict[int, dict[str, int]] = {}
+def trials(runs: Sequence[Run]) -> list[Trial]:
+    found: dict[int, dict[str, int | None]] = {}
     for run in runs:
         longest = found.setdefault(run["cell"]["limit"], {})
-        if run["counters"]["TcpExtTCPRcvCollapsed"]:
+        if run["counters"].get("TcpExtTCPRcvCollapsed") and "latency" in run:
             longest[run["cell"]["row"]["name"]] = run["latency"]["longest_ns"]
     return [Trial(limit, each.get("whole"), each.get("sliced")) for limit, each in found.items()]
 
@@ -55,9 +58,9 @@ def best(tried: Sequence[Trial], budget_ns: int) -> Trial | None:
     return max(fitting, key=lambda trial: trial.limit, default=None)
 
 
-def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Record]]) -> Iterator[Record]:
+def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Run]]) -> Iterator[Run]:
     """A collapse takes time in proportion to the limit, so each trial aims the next."""
-    runs: list[Record] = []
+    runs: list[Run] = []
     limit = DEFAULT_LIMIT
     for _ in range(CALIBRATION_TRIALS):
         for record in run(cells_for(limit)):
@@ -72,11 +75,11 @@ def search(budget_ns: int, run: Callable[[list[Cell]], Iterable[Record]]) -> Ite
             return
 
 
-def calibrate(settings: CalibrationSettings) -> Batches:
+def calibrate(settings: CalibrationSettings) -> Batches[Run]:
     return scenario.in_batches({"ours"}, search(settings.budget_ns, scenario.run))
 
 
-def render(result: Result) -> list[RenderableType]:
+def render(result: Result[Run]) -> list[RenderableType]:
     rows = [
         (str(each.limit), *(duration(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)))
         for each in trials(result["runs"])
@@ -84,8 +87,8 @@ def render(result: Result) -> list[RenderableType]:
     return [tables.table(("Limit", "Whole collapse\nat the limit", "Longest\nslice"), rows)]
 
 
-def verdict(result: Result) -> list[str]:
-    budget_ns, tried = result["settings"]["budget_ns"], trials(result["runs"])
+def verdict(result: Result[Run]) -> list[str]:
+    budget_ns, tried = CalibrationSettings.of(result).budget_ns, trials(result["runs"])
     budget = f"{duration(budget_ns)} on the {tables.clock(result)}"
     if chosen := best(tried, budget_ns):
         return [f"For stalls of at most {budget}: {COLLAPSE_LIMIT_KEY} = {chosen.limit}"]

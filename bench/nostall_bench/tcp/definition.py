@@ -2,7 +2,16 @@
 """The TCP harness, its calibration and its run across a real path, put together."""
 
 from nostall_bench.harness import Harness, Summary
-from nostall_bench.tcp import calibration, command, figures, plots, real_path, scenario, summary
+from nostall_bench.tcp import (
+    calibration,
+    command,
+    figures,
+    plots,
+    real_path,
+    runs,
+    scenario,
+    summary,
+)
 from nostall_bench.tcp.resumption import resume
 from nostall_bench.tcp.settings import (
     PROFILE_COLUMNS,
@@ -13,6 +22,7 @@ from nostall_bench.tcp.settings import (
 
 TCP = Harness(
     TcpSettings,
+    runs.Run,
     scenario.run_cells,
     Summary(
         "TCP",
@@ -29,11 +39,13 @@ TCP = Harness(
 # Its command is `tcp --calibrate`.
 CALIBRATION = Harness(
     CalibrationSettings,
+    runs.Run,
     calibration.calibrate,
     Summary("TCP calibration", calibration.verdict, tables=calibration.render),
 )
 REAL_PATH = Harness(
     PathSettings,
+    runs.PathRun,
     real_path.run,
     Summary(
         "TCP on a real path",
@@ -43,6 +55,7 @@ REAL_PATH = Harness(
         plots=plots.draw_path,
     ),
     command.reader,
+    check=runs.check_path,
     changes_machine=False,
 )
 HARNESSES = (TCP, CALIBRATION, REAL_PATH)

@@ -1,13 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """From the raw runs of a TCP result to one set of figures for each row and column."""
 
-import itertools
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall_bench.records import Record, Result
+from nostall_bench.net.reader import Sample
+from nostall_bench.net.transfer import rate_mbit as rate_mbit
+from nostall_bench.records import Result
 from nostall_bench.series import Metric, Series
+from nostall_bench.tcp.runs import (
+    Observed,
+    Run,
+    Traffic,
+    reader_samples,
+)
 
 LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True, margin=0.2)
 BYSTANDER = Metric("bystander's worst", "ms", more_is_better=False)
@@ -37,35 +44,29 @@ class Figures:
         return max(self.above_ns or 0, self.within_ns or 0)
 
 
-def arrivals(samples: Sequence[Record]) -> list[Record]:
+def arrivals(samples: Sequence[Sample]) -> list[Sample]:
     """A reader's samples, with the bytes that arrived in place of those that it read."""
+    queued = [0, *(each["queued"] for each in samples)]
     return [
-        each | {"bytes": each["bytes"] + each["queued"] - before["queued"]}
-        for before, each in itertools.pairwise([{"queued": 0}, *samples])
+        {**each, "bytes": each["bytes"] + each["queued"] - before}
+        for before, each in zip(queued, samples, strict=False)
     ]
 
 
-def rate_mbit(samples: Sequence[Record]) -> float | None:
-    seconds: float = sum(each["seconds"] for each in samples)
-    size: int = sum(each["bytes"] for each in samples)
-    return size * 8 / seconds / 1e6 if seconds else None
-
-
-def goodput_mbit(run: Record) -> float | None:
+def goodput_mbit(run: Run) -> float | None:
     """What arrived once the flow had ramped up. What the buffer already held does not count."""
-    samples = run.get("samples", [])
     if run["cell"]["row"]["workload"] == "iperf3":
-        return rate_mbit(samples[len(samples) // 2 :])
-    return rate_mbit([s for s in arrivals(samples) if s["phase"] == "fast" and s["cycle"] > 1])
+        return rate_mbit(run["samples"][len(run["samples"]) // 2 :])
+    arrived = arrivals(reader_samples(run))
+    return rate_mbit([each for each in arrived if each["phase"] == "fast" and each["cycle"] > 1])
 
 
-def byte_check(runs: Sequence[Record]) -> list[str]:
+def byte_check(runs: Sequence[Traffic]) -> list[str]:
     """The reader's own count against the kernel's. A little can arrive between the two."""
-    last = [run["samples"] for run in runs if "received" in (run.get("samples") or [{}])[-1]]
     gaps = [
         abs(sum(each["bytes"] for each in arrivals(samples)) / samples[-1]["received"] - 1)
-        for samples in last
-        if samples[-1]["received"]
+        for samples in map(reader_samples, runs)
+        if samples and samples[-1]["received"]
     ]
     if not gaps:
         return []
@@ -73,12 +74,21 @@ def byte_check(runs: Sequence[Record]) -> list[str]:
     return [f"Check: the reader's bytes and the kernel's {outcome}, within {max(gaps):.2%}."]
 
 
-def ns_per_byte(run: Record) -> float | None:
+def ns_per_byte(run: Run) -> float | None:
     """A segment of the gaps workload carries one byte."""
     if script := run.get("script"):
-        return float(script["flood_ns"] / script["segments"])
-    received = sum(sample["bytes"] for sample in run["samples"])
+        return script["flood_ns"] / script["segments"]
+    received = sum(sample["bytes"] for sample in run.get("samples", ()))
     return run["busy_seconds"] * 1e9 / received if received else None
+
+
+def longest_ms(run: Observed) -> float | None:
+    nanoseconds = run["latency"]["longest_ns"] if "latency" in run else None
+    return nanoseconds / 1e6 if nanoseconds else None
+
+
+def _longest(times: Iterable[int | None]) -> int | None:
+    return max(filter(None, times), default=None)
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -86,19 +96,20 @@ def _median(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if known else None
 
 
-def figures(runs: Sequence[Record]) -> Figures:
-    def longest(part: str, field: str) -> int | None:
-        return max(filter(None, (run.get(part, {}).get(field) for run in runs)), default=None)
+def figures(runs: Sequence[Run]) -> Figures:
+    latencies = [run["latency"] for run in runs if "latency" in run]
 
     def counts(*names: str) -> list[int]:
         return [sum(run["counters"].get(f"TcpExt{name}", 0) for name in names) for run in runs]
 
     return Figures(
         runs=len(runs),
-        above_ns=longest("latency", "longest_above_ns"),
-        within_ns=longest("latency", "longest_within_ns"),
-        bystander_ns=longest("bystander", "worst_ns"),
-        last_segment_ns=longest("script", "last_segment_ns"),
+        above_ns=_longest(each.get("longest_above_ns") for each in latencies),
+        within_ns=_longest(each.get("longest_within_ns") for each in latencies),
+        bystander_ns=_longest(run["bystander"]["worst_ns"] for run in runs if "bystander" in run),
+        last_segment_ns=_longest(
+            run["script"]["last_segment_ns"] for run in runs if "script" in run
+        ),
         overflowed=any(counts("TCPRcvCollapsed", "TCPCollapseSlice", "RcvPruned", "OfoPruned")),
         collapsed=statistics.median_high(counts("TCPRcvCollapsed")),
         slices=statistics.median_high(counts("TCPCollapseSlice")),
@@ -108,35 +119,35 @@ def figures(runs: Sequence[Record]) -> Figures:
     )
 
 
-def grouped(runs: Sequence[Record]) -> dict[str, dict[str, list[Record]]]:
+def grouped(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
     """By row and column, in the order of the repeats."""
-    rows: dict[str, dict[str, list[Record]]] = {}
+    rows: dict[str, dict[str, list[Run]]] = {}
     for run in sorted(runs, key=lambda run: run["cell"]["repeat"]):
         cell = run["cell"]
         rows.setdefault(cell["row"]["name"], {}).setdefault(cell["column"], []).append(run)
     return rows
 
 
-def by_row(runs: Sequence[Record]) -> dict[str, dict[str, Figures]]:
+def by_row(runs: Sequence[Run]) -> dict[str, dict[str, Figures]]:
     return {
         row: {column: figures(repeats) for column, repeats in columns.items()}
         for row, columns in grouped(runs).items()
     }
 
 
-def longest_ms(run: Record) -> float | None:
-    nanoseconds = run.get("latency", {}).get("longest_ns")
-    return nanoseconds / 1e6 if nanoseconds else None
-
-
-def series(result: Result) -> list[Series]:
-    def bystander_ms(run: Record) -> float | None:
+def series(result: Result[Run]) -> list[Series]:
+    def bystander_ms(run: Run) -> float | None:
         return run["bystander"]["worst_ns"] / 1e6 if "bystander" in run else None
 
-    def cost(run: Record) -> float | None:
+    def cost(run: Run) -> float | None:
         return ns_per_byte(run) if run["cell"]["row"]["name"].startswith("cost") else None
 
-    readers = {LONGEST: longest_ms, BYSTANDER: bystander_ms, GOODPUT: goodput_mbit, COST: cost}
+    readers: dict[Metric, Callable[[Run], float | None]] = {
+        LONGEST: longest_ms,
+        BYSTANDER: bystander_ms,
+        GOODPUT: goodput_mbit,
+        COST: cost,
+    }
     return [
         Series(row, column, metric, values)
         for row, columns in grouped(result["runs"]).items()

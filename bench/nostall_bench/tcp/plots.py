@@ -6,41 +6,40 @@ from collections.abc import Iterator, Mapping
 
 from nostall.trace.common import duration, percentile_ns
 from nostall_bench.harness import Plot
-from nostall_bench.records import Record, Result
+from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
 from nostall_bench.tcp import figures, summary
+from nostall_bench.tcp.runs import (
+    Observed,
+    PathRun,
+    Run,
+    reader_samples,
+)
 
 COLOURS = {"off": plots.RED, "before": plots.RED, "skip": plots.AMBER}
 
 
-def _throughput(where: str, runs: Mapping[str, Record]) -> Plot:
+def _throughput(where: str, runs: Mapping[str, Observed]) -> Plot:
     figure = plots.new_figure(height=4.2)
     grid = figure.add_gridspec(2, height_ratios=(5, 3))
     top = figure.add_subplot(grid[0], ylabel="Mb/s arriving")
     bottom = figure.add_subplot(grid[1], sharex=top, xlabel="Seconds", ylabel="Stalls, ms")
     top.tick_params(labelbottom=False)
     for name, run in runs.items():
-        samples = figures.arrivals(run["samples"])
+        samples = figures.arrivals(reader_samples(run))
         start = samples[0]["at"] - samples[0]["seconds"]
         edges = [0, *(each["at"] - start for each in samples)]
         rates = [figures.rate_mbit([each]) or 0 for each in samples]
-        longest = run.get("latency", {}).get("longest_ns")
+        longest = run["latency"]["longest_ns"] if "latency" in run else None
         label = f"{name}: longest stall {duration(longest)}" if longest else name
+        colour = COLOURS.get(name, plots.BLUE)
         # skip often runs exactly as off does, and would hide it.
         line = ":" if name == "skip" else "-"
-        top.stairs(
-            rates,
-            edges,
-            baseline=None,
-            color=COLOURS.get(name, plots.BLUE),
-            label=label,
-            lw=1.8,
-            ls=line,
-        )
-        stalls = run.get("latency", {}).get("stalls", [])
+        top.stairs(rates, edges, baseline=None, color=colour, label=label, lw=1.8, ls=line)
+        stalls = run["latency"].get("stalls", []) if "latency" in run else []
         times, heights = [s["at"] - start for s in stalls], [s["ns"] / 1e6 for s in stalls]
-        bottom.vlines(times, 0, heights, color=COLOURS.get(name, plots.BLUE), linewidth=2)
-        bottom.plot(times, heights, "v", color=COLOURS.get(name, plots.BLUE), clip_on=False)
+        bottom.vlines(times, 0, heights, color=colour, linewidth=2)
+        bottom.plot(times, heights, "v", color=colour, clip_on=False)
     for phase, span in itertools.groupby(enumerate(samples), lambda each: each[1]["phase"]):
         numbers = [number for number, _ in span]
         for axes in (top, bottom) if phase == "slow" else ():
@@ -51,12 +50,11 @@ def _throughput(where: str, runs: Mapping[str, Record]) -> Plot:
     return plots.finished(caption, figure, top)
 
 
-def _making_room(where: str, runs: Mapping[str, Record]) -> Iterator[Plot]:
-    if readers := {name: run for name, run in runs.items() if "at" in run.get("samples", [{}])[0]}:
+def _making_room(where: str, runs: Mapping[str, Observed]) -> Iterator[Plot]:
+    if readers := {name: run for name, run in runs.items() if reader_samples(run)}:
         yield _throughput(where, readers)
-    timed = {
-        n: run["latency"] for n, run in runs.items() if run.get("latency", {}).get("histogram")
-    }
+    traced = {name: run["latency"] for name, run in runs.items() if "latency" in run}
+    timed = {name: latency for name, latency in traced.items() if latency["histogram"]}
     if timed:
         yield plots.histograms(
             f"The time that TCP takes to make room for a segment, {where}.", timed, COLOURS
@@ -77,12 +75,12 @@ def _making_room(where: str, runs: Mapping[str, Record]) -> Iterator[Plot]:
         )
 
 
-def draw(result: Result) -> Iterator[Plot]:
+def draw(result: Result[Run]) -> Iterator[Plot]:
     rows = figures.grouped(result["runs"])
     for name in (summary.most_telling(result) or list(rows))[: plots.MOST_ROWS]:
         runs = {column: repeats[0] for column, repeats in rows[name].items()}
         yield from _making_room(f"in {name}, on the {tables.clock(result)}", runs)
 
 
-def draw_path(result: Result) -> Iterator[Plot]:
+def draw_path(result: Result[PathRun]) -> Iterator[Plot]:
     return _making_room("across the path", {"reader": result["runs"][0]})

@@ -15,20 +15,24 @@ from nostall.trace import counters
 from nostall.trace.bpftrace import TracerError
 from nostall.trace.common import duration
 from nostall_bench.net import reader
-from nostall_bench.records import Batches, Record, Result
+from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.series import Series
 from nostall_bench.tcp import figures
+from nostall_bench.tcp.runs import (
+    PathRun,
+    reader_samples,
+)
 from nostall_bench.tcp.settings import PathSettings
 
 KEYS = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_adv_win_scale", profiles.COLLAPSE_LIMIT_KEY)
 
 
-def run(settings: PathSettings) -> Batches:
+def run(settings: PathSettings) -> Batches[PathRun]:
     files = {key: live.path_of(key) for key in KEYS}
     sysctls = {key: " ".join(f.read_text().split()) for key, f in files.items() if f.exists()}
-    record: Record = {"sysctls": sysctls}
+    record: PathRun = {"sysctls": sysctls, "counters": {}}
     skipped = {}
     with contextlib.ExitStack() as probes:
         try:
@@ -71,28 +75,28 @@ def _read(settings: PathSettings) -> list[reader.Sample]:
     return samples
 
 
-def series(result: Result) -> list[Series]:
+def series(result: Result[PathRun]) -> list[Series]:
     """Each fast phase after the first counts as a run."""
     (run,) = result["runs"]
-    fast = [each for each in figures.arrivals(run["samples"]) if each["phase"] == "fast"]
+    fast = [each for each in figures.arrivals(reader_samples(run)) if each["phase"] == "fast"]
     phases = [list(phase) for _, phase in itertools.groupby(fast, lambda each: each["cycle"])]
     rates = [figures.rate_mbit(phase) or 0 for phase in phases[1:] or phases]
-    found = [Series("path", "reader", figures.GOODPUT, rates)]
+    found = [Series("path", "reader", figures.GOODPUT, rates)] if rates else []
     if longest := figures.longest_ms(run):
         found.append(Series("path", "reader", figures.LONGEST, [longest]))
     return found
 
 
-def render(result: Result) -> list[RenderableType]:
+def render(result: Result[PathRun]) -> list[RenderableType]:
     (run,) = result["runs"]
     parts: list[RenderableType] = [f"{key} = {value}" for key, value in run["sysctls"].items()]
     parts += figures.byte_check([run])
-    if run.get("latency", {}).get("histogram"):
+    if "latency" in run and run["latency"]["histogram"]:
         parts += ["Calls of tcp_try_rmem_schedule", tables.histograms({"reader": run["latency"]})]
     return parts
 
 
-def verdict(result: Result) -> list[str]:
+def verdict(result: Result[PathRun]) -> list[str]:
     (run,) = result["runs"]
     if not (collapsed := run["counters"].get("TcpExtTCPRcvCollapsed")):
         return ["Nothing collapsed on this path, so the limit plays no part."]

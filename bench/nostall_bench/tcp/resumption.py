@@ -1,17 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Continuing a TCP result with the cells that it lacks."""
 
+from dataclasses import fields
+
 from nostall_bench.harness import CannotContinueError
 from nostall_bench.records import Result
+from nostall_bench.tcp.rows import Row
+from nostall_bench.tcp.runs import (
+    Run,
+)
 from nostall_bench.tcp.settings import TcpSettings
 
 
-def resume(asked: TcpSettings, earlier: Result) -> tuple[TcpSettings, TcpSettings]:
-    try:
-        planned = TcpSettings.from_json(**earlier["settings"]).cells
-        done = TcpSettings.from_json([run["cell"] for run in earlier["runs"]]).cells
-    except (LookupError, TypeError):
-        raise CannotContinueError("it is not a TCP result of this release") from None
+def resume(asked: TcpSettings, earlier: Result[Run]) -> tuple[TcpSettings, TcpSettings]:
+    planned = TcpSettings.of(earlier).cells
+    done = TcpSettings.from_json([run["cell"] for run in earlier["runs"]]).cells
+    known = {field.name for field in fields(Row)}
+    if any(run["cell"]["row"].keys() - known for run in earlier["runs"]):
+        raise CannotContinueError("a later release wrote it")
     rows = {cell.row.name: (cell.row, cell.limit) for cell in done}
     for cell in asked.cells:
         if rows.get(cell.row.name) not in (None, (cell.row, cell.limit)):

@@ -2,7 +2,9 @@
 """The rows of the TCP benchmark: each is one path, one buffer and one workload."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
+
+from nostall_bench.schema import ADDED_LATER, Least
 
 MIB = 1 << 20
 
@@ -36,9 +38,9 @@ class Row:
     # Probes and the bystander cost CPU, so a row that measures cost runs without them.
     observed: bool = True
     # Its columns are two sets of sysctls, not three ways to make room.
-    compares_profiles: bool = False
+    compares_profiles: Annotated[bool, ADDED_LATER] = False
     # tcp_adv_win_scale, if not the kernel's default. It does nothing from Linux 6.6.
-    win_scale: int | None = None
+    win_scale: Annotated[Annotated[int, Least(-31)] | None, ADDED_LATER] = None
 
     @property
     def scripted(self) -> bool:

@@ -5,16 +5,21 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import cast
 
 from nostall import process
 from nostall.progress import say
 from nostall.sysctl import live, profiles
 from nostall_bench.net import tuning
 from nostall_bench.net.network import NETEM_PACKETS, Namespace, long_path
-from nostall_bench.records import Batches, Record
+from nostall_bench.records import Batches
 from nostall_bench.run import environment, leftovers
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.tcp import workloads
+from nostall_bench.tcp.runs import (
+    Run,
+    SavedCell,
+)
 from nostall_bench.tcp.settings import Cell, TcpSettings
 
 SKIP_ABOVE = Path("/sys/module/tcp_input/parameters/skip_collapse_above")
@@ -31,18 +36,18 @@ def missing_columns() -> dict[str, str]:
     return missing
 
 
-def in_batches(columns: Collection[str], runs: Iterable[Record]) -> Batches:
+def in_batches(columns: Collection[str], runs: Iterable[Run]) -> Batches[Run]:
     # First a batch without runs, so that a wrong machine is refused before any work.
     yield [], {name: why for name, why in missing_columns().items() if name in columns}
     for each in runs:
         yield [each], {}
 
 
-def run_cells(settings: TcpSettings) -> Batches:
+def run_cells(settings: TcpSettings) -> Batches[Run]:
     return in_batches({cell.column for cell in settings.cells}, run(settings.cells))
 
 
-def run(cells: Iterable[Cell]) -> Iterator[Record]:
+def run(cells: Iterable[Cell]) -> Iterator[Run]:
     process.require("bpftrace", "ethtool", "ip", "iperf3", "nstat", "sysctl", "tc")
     for cell in cells:
         if cell.column not in missing_columns():
@@ -50,7 +55,7 @@ def run(cells: Iterable[Cell]) -> Iterator[Record]:
             yield _run_cell(cell)
 
 
-def _run_cell(cell: Cell) -> Record:
+def _run_cell(cell: Cell) -> Run:
     row = cell.row
     with contextlib.ExitStack() as undo:
         undo.enter_context(tuning.for_long_paths())
@@ -65,7 +70,13 @@ def _run_cell(cell: Cell) -> Record:
         for end in (network.sender, network.receiver):
             _tune(end, cell)
 
-        record: Record = {"cell": asdict(cell), "sysctls": _sysctls(network.receiver)}
+        record: Run = {
+            "cell": cast(SavedCell, asdict(cell)),
+            "sysctls": _sysctls(network.receiver),
+            "busy_seconds": 0,
+            "counters": {},
+            "sender_counters": {},
+        }
         with contextlib.ExitStack() as observers:
             if row.observed:
                 tracer = trace_latency(Path(__file__).with_name("making_room.bt"), cell.limit)
@@ -75,11 +86,11 @@ def _run_cell(cell: Cell) -> Record:
                     workloads.beside(network.receiver, row.seconds)
                 )
             before = environment.busy_seconds()
-            record |= workloads.drive(network, row)
+            traffic = workloads.drive(network, row)
             record["busy_seconds"] = environment.busy_seconds() - before
         record["counters"] = network.receiver.tcp_counters()
         record["sender_counters"] = network.sender.tcp_counters()
-        return record
+        return {**record, **traffic}
 
 
 def _tune(end: Namespace, cell: Cell) -> None:

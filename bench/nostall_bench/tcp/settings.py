@@ -3,8 +3,9 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from nostall_bench import schema
 from nostall_bench.harness import Settings
 from nostall_bench.net.tuning import FOOTPRINT
 from nostall_bench.run.rounds import in_turn
@@ -53,8 +54,8 @@ class TcpSettings(Settings):
         )
 
     @classmethod
-    def from_json(cls, cells: Sequence[dict[str, Any]] = (), **_: Any) -> "TcpSettings":
-        return cls([Cell(**cell | {"row": Row(**cell["row"])}) for cell in cells])
+    def from_json(cls, cells: Sequence[object]) -> "TcpSettings":
+        return cls(schema.read(list[Cell], cells, "cells"))
 
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
         return sum(cell.column not in skipped for cell in self.cells)
@@ -74,7 +75,7 @@ class CalibrationSettings(Settings):
     footprint: ClassVar[str] = FOOTPRINT
     load_seconds: ClassVar[int] = 300
 
-    budget_ns: int
+    budget_ns: schema.Count
 
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
         """At most: the search ends when it is close enough."""

@@ -10,6 +10,9 @@ from nostall_bench.records import Result
 from nostall_bench.report import tables
 from nostall_bench.tcp import bottleneck
 from nostall_bench.tcp.figures import Figures, by_row, byte_check, figures, grouped
+from nostall_bench.tcp.runs import (
+    Run,
+)
 from nostall_bench.tcp.settings import COLUMNS, PROFILE_COLUMNS
 
 Rows = Mapping[str, Mapping[str, Figures]]
@@ -42,7 +45,7 @@ def _section(title: str, rows: Rows, show: Callable[[Figures], str]) -> list[Ren
     return []
 
 
-def _notes(result: Result, rows: Rows) -> list[RenderableType]:
+def _notes(result: Result[Run], rows: Rows) -> list[RenderableType]:
     defined = {run["cell"]["row"]["name"]: run["cell"]["row"] for run in result["runs"]}
     groups = {
         cause: [name for name, row in defined.items() if key in (row["trigger"], row["workload"])]
@@ -59,11 +62,12 @@ def _notes(result: Result, rows: Rows) -> list[RenderableType]:
     return [f"{text} ({', '.join(names)})." for text, names in groups.items() if names]
 
 
-def _profiles(result: Result) -> list[RenderableType]:
+def _profiles(result: Result[Run]) -> list[RenderableType]:
     lines = []
     for name, columns in grouped(result["runs"]).items():
         for column in (each for each in PROFILE_COLUMNS if each in columns):
-            runs = columns[column]
+            if not (runs := [run for run in columns[column] if "held_by" in run]):
+                continue
             goodput = figures(runs).goodput_mbit or 0
             causes = {bottleneck.name(run["held_by"], run["cell"]["row"], goodput) for run in runs}
             cpu = f"{max(run['held_by']['cpu'] for run in runs):.0%}"
@@ -73,7 +77,7 @@ def _profiles(result: Result) -> list[RenderableType]:
     return ["", title, tables.table(headings, lines)] if lines else []
 
 
-def render(result: Result) -> list[RenderableType]:
+def render(result: Result[Run]) -> list[RenderableType]:
     rows = by_row(result["runs"])
     limits = sorted({run["cell"]["limit"] for run in result["runs"]})
     unobserved = {
@@ -109,12 +113,16 @@ def render(result: Result) -> list[RenderableType]:
         *byte_check(result["runs"]),
     ]
     for name in most_telling(result)[:1]:
-        latencies = {c: runs[0]["latency"] for c, runs in grouped(result["runs"])[name].items()}
+        latencies = {
+            column: runs[0]["latency"]
+            for column, runs in grouped(result["runs"])[name].items()
+            if "latency" in runs[0]
+        }
         parts += ["", f"Calls of tcp_try_rmem_schedule in {name}", tables.histograms(latencies)]
     return parts
 
 
-def most_telling(result: Result) -> list[str]:
+def most_telling(result: Result[Run]) -> list[str]:
     """The rows in which something collapsed, the longest stall first."""
     stalls = {
         name: max(cell.longest_ns for cell in columns.values())
@@ -124,7 +132,7 @@ def most_telling(result: Result) -> list[str]:
     return sorted(stalls, key=stalls.__getitem__, reverse=True)
 
 
-def verdict(result: Result) -> list[str]:
+def verdict(result: Result[Run]) -> list[str]:
     rows, clock = by_row(result["runs"]), tables.clock(result)
     defined = {run["cell"]["row"]["name"]: run["cell"]["row"] for run in result["runs"]}
     lines = []

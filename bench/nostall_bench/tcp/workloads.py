@@ -12,13 +12,17 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.net import transfer
 from nostall_bench.net.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
+from nostall_bench.net.reader import Sample
 from nostall_bench.net.transfer import script
-from nostall_bench.records import Record
 from nostall_bench.tcp import bottleneck, bystander
 from nostall_bench.tcp.rows import Row
+from nostall_bench.tcp.runs import (
+    Bystander,
+    Traffic,
+)
 
 
-def drive(network: Network, row: Row) -> Record:
+def drive(network: Network, row: Row) -> Traffic:
     if row.scripted:
         module = f"{__package__}.hostile"
         output = network.receiver.run(
@@ -42,7 +46,7 @@ def drive(network: Network, row: Row) -> Record:
 
 
 @contextlib.contextmanager
-def beside(place: Namespace, seconds: int) -> Iterator[Record]:
+def beside(place: Namespace, seconds: int) -> Iterator[Bystander]:
     """The bystander. It stops before the traffic, so it does not see the sockets torn down."""
     place.ip("link set lo up")
     with process.background(
@@ -51,7 +55,7 @@ def beside(place: Namespace, seconds: int) -> Iterator[Record]:
         assert child.stdout
         if not child.stdout.readline():
             raise NostallError("the bystander did not start: see its message above")
-        record: Record = {}
+        record = Bystander(worst_ns=0, round_trips=0)
         yield record
         record.update(json.load(child.stdout))
 
@@ -72,12 +76,12 @@ def _reader_options(row: Row) -> list[process.Argument]:
     return options
 
 
-def reading(network: Network, row: Row) -> contextlib.AbstractContextManager[Iterator[Record]]:
+def reading(network: Network, row: Row) -> contextlib.AbstractContextManager[Iterator[Sample]]:
     options = _reader_options(row)
     return transfer.reading(network, row.seconds, *options, address=_sender(row), flows=row.flows)
 
 
-def _run_iperf3(network: Network, row: Row) -> Record:
+def _run_iperf3(network: Network, row: Row) -> Traffic:
     serve = network.sender.command(
         "iperf3", "--server", "--one-off", "--forceflush", "--interval=0"
     )
@@ -100,7 +104,9 @@ def _run_iperf3(network: Network, row: Row) -> Record:
         if "error" in report:
             raise NostallError(f"iperf3 failed: {report['error']}")
     samples = [
-        {"second": second, "bytes": interval["sum"]["bytes"], "seconds": interval["sum"]["seconds"]}
-        for second, interval in enumerate(report["intervals"], start=1)
+        transfer.Interval(second=second, bytes=each["sum"]["bytes"], seconds=each["sum"]["seconds"])
+        for second, each in enumerate(report["intervals"], start=1)
     ]
-    return {"samples": samples} | ({"held_by": shares.result()} if row.compares_profiles else {})
+    if row.compares_profiles:
+        return {"samples": samples, "held_by": shares.result()}
+    return {"samples": samples}

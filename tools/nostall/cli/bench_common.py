@@ -19,6 +19,7 @@ from nostall.lab.vm.machine import CLOCKS
 from nostall.progress import say
 from nostall_bench import harness, result
 from nostall_bench.harness import Harness, Settings
+from nostall_bench.records import AnyResult
 from nostall_bench.report import terminal, views
 from nostall_bench.run import in_lab, measuring
 from nostall_bench.run.countdown import Countdown
@@ -53,7 +54,7 @@ def harness_options(
     return command
 
 
-def command_for(chosen: Harness[Any]) -> click.Command:
+def command_for(chosen: Harness[Any, Any]) -> click.Command:
     """The harness's own options, then those that say where it runs and where its result goes."""
     own = chosen.command
     assert own
@@ -100,7 +101,7 @@ def collect(
         current_kernel(series, flavour)  # a build is not part of the time left
     countdown = Countdown(journal.remaining)
 
-    def keep(part: result.Result) -> None:
+    def keep(part: AnyResult) -> None:
         journal.add(part)
         countdown.add(part)
 

@@ -26,6 +26,5 @@ def report(files: tuple[Path, ...], html: Path | None, csv: Path | None, everyth
     else:
         for view in shown:
             show(view, everything)
-    with views.blaming(*files):
-        for warning in views.mismatches(shown):
-            say(warning)
+    for warning in views.mismatches(shown):
+        say(warning)
