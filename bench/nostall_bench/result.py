@@ -2,13 +2,12 @@
 """Saving and loading a result."""
 
 import json
-import os
 import time
 from pathlib import Path
 from typing import Any
 
+from nostall import paths
 from nostall.errors import NostallError
-from nostall.files import write_atomically
 from nostall.text import printable, quoted
 from nostall_bench import harness, schema
 from nostall_bench.records import FORMAT_VERSION, AnyResult, Batches, Result
@@ -35,21 +34,21 @@ def default_path(harness: str) -> Path:
     return Path("results", time.strftime(f"{harness}-%Y%m%d-%H%M%S.json"))
 
 
-def prepare_path(path: Path) -> Path:
+def prepare_path(path: Path, remedy: str = "change --out") -> Path:
     """Fail before the measurement, not after it, if the result could not be saved."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise NostallError(
-            f"cannot create {path.parent} ({error.strerror}): change --out"
-        ) from None
-    if not os.access(path.parent, os.W_OK) or (path.exists() and not path.is_file()):
-        raise NostallError(f"cannot save a result as {path}: give --out a file that you may write")
+        paths.check_writable(path)
+    except paths.PathError as error:
+        raise NostallError(f"{error.cause}: {remedy}") from None
     return path
 
 
+def encode(result: AnyResult) -> bytes:
+    return json.dumps(result, indent=1).encode() + b"\n"
+
+
 def save(result: AnyResult, path: Path) -> None:
-    write_atomically(path, json.dumps(result, indent=1).encode() + b"\n")
+    paths.write(path, encode(result))
 
 
 def refusal(path: Path, complaint: str, remedy: str = "") -> NostallError:
@@ -59,11 +58,7 @@ def refusal(path: Path, complaint: str, remedy: str = "") -> NostallError:
 
 def load(path: Path) -> AnyResult:
     """Every field is checked here, so nothing later need doubt one."""
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise refusal(path, f"is over {MAX_FILE_BYTES >> 20} MiB, so not a result")
-    return parse(content, path)
+    return parse(paths.read(path, MAX_FILE_BYTES), path)
 
 
 def parse(content: bytes, path: Path) -> AnyResult:

@@ -5,8 +5,8 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from nostall import paths
 from nostall.errors import NostallError
-from nostall.files import write_atomically
 from nostall_bench.report import spreadsheet
 from nostall_bench.report.views import View
 
@@ -26,18 +26,24 @@ def _html(shown: Sequence[View]) -> str:
 
 
 def _check(target: Path, taken: Sequence[Path]) -> None:
-    if target.resolve() in (path.resolve() for path in taken) or target.suffix == ".json":
-        raise NostallError(f"writing {target} could replace a result or report: name another file")
-    if target.exists() and not target.is_file():
-        raise NostallError(f"{target} is not an ordinary file: name one")
+    paths.check_writable(target)
+    if paths.is_stream(target):
+        return
+    file = target.resolve()
+    if file in (path.resolve() for path in taken) or ".json" in (target.suffix, file.suffix):
+        raise paths.PathError(
+            "write", target, "it could be a result or report", "name another file"
+        )
 
 
 def write(shown: Sequence[View], html: Path | None, csv: Path | None = None) -> None:
     """Nothing is written unless all can be made."""
-    made: dict[Path, str] = {}
+    if html == csv == paths.STANDARD:
+        raise NostallError("standard output can take only one of --html and --csv: name a file")
+    made: list[tuple[Path, str]] = []
     for target, render in ((html, _html), (csv, spreadsheet.render)):
         if target:
-            _check(target, [*made, *(view.path for view in shown)])
-            made[target] = render(shown)
-    for target, text in made.items():
-        write_atomically(target, text.encode(errors="backslashreplace"))
+            _check(target, [*dict(made), *(view.path for view in shown)])
+            made.append((target, render(shown)))
+    for target, text in made:
+        paths.write(target, text.encode(errors="backslashreplace"))

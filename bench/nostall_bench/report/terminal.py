@@ -56,7 +56,7 @@ def compare(old: View, new: View) -> list[Comparison]:
     compared = comparison.between(old.series, new.series, instructions)
     if old.result["harness"] != new.result["harness"] or not compared:
         raise NostallError(
-            f"{old.path} and {new.path} have no figure in common: "
+            printable(f"{old.path} and {new.path}") + " have no figure in common: "
             "give two results of one `nostall bench` command"
         )
     before, after = old.result["settings"], new.result["settings"]

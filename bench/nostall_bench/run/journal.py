@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+from nostall import paths
 from nostall.errors import NostallError
+from nostall.text import printable
 from nostall_bench import harness, result
 from nostall_bench.harness import CannotContinueError, Settings
 from nostall_bench.records import AnyResult
@@ -17,20 +19,28 @@ SAME_MACHINE = ("kernel", "kernel_build", "cpu", "cpus", "clock", "accelerator",
 
 
 class Journal:
-    """`remaining` is what is still to run."""
+    """`remaining` is what is still to run.
+
+    A pipe or a device cannot be rewritten, so it gets all that there is when the journal closes.
+    """
 
     def __init__(self, path: Path, settings: Settings, label: str = "") -> None:
         self._label = label
         self.path = result.prepare_path(path)
+        self._streamed = paths.is_stream(path)
         self.remaining = settings
         self._settings = asdict(settings)
         self._whole: AnyResult | None = None
         self._lock = threading.Lock()
-        if (resume := harness.of(settings).resume) and path.exists() and path.stat().st_size:
+        resume = harness.of(settings).resume
+        self.can_be_continued = bool(resume) and not self._streamed
+        if resume and not self._streamed and path.exists() and path.stat().st_size:
             self._resume(resume)
 
     def _refusal(self, reason: str) -> NostallError:
-        return NostallError(f"cannot continue {self.path}, as {reason}: give --out a new file")
+        return NostallError(
+            printable(f"cannot continue {self.path}, as {reason}: give --out a new file")
+        )
 
     def _resume(self, resume: Callable[[Settings, AnyResult], tuple[Settings, Settings]]) -> None:
         self._whole = result.load(self.path)
@@ -55,5 +65,18 @@ class Journal:
             self._whole["settings"] = self._settings
             if self._label:
                 self._whole["environment"]["label"] = self._label
-            if self._whole["runs"] or self._whole["skipped"]:
-                result.save(self._whole, self.path)
+            if not self._streamed:
+                self._save()
+
+    def _save(self) -> None:
+        if self._whole and (self._whole["runs"] or self._whole["skipped"]):
+            result.save(self._whole, self.path)
+
+    def close(self) -> None:
+        if self._streamed:
+            self._save()
+
+    def as_saved(self) -> AnyResult:
+        """What loading the file gives, also where it cannot be read back."""
+        assert self._whole
+        return result.parse(result.encode(self._whole), self.path)

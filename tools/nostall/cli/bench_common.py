@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +11,15 @@ from typing import Any
 
 import click
 
-from nostall.cli import options
+from nostall import paths
+from nostall.cli import options, pathtypes
 from nostall.errors import NostallError
 from nostall.kernel.folders import DEFAULT_SERIES
 from nostall.lab.build import current_kernel
 from nostall.lab.vm.initramfs import inside_lab
 from nostall.lab.vm.machine import CLOCKS
 from nostall.progress import say
+from nostall.text import printable
 from nostall_bench import harness, result
 from nostall_bench.harness import Harness, Settings
 from nostall_bench.records import AnyResult
@@ -30,7 +33,7 @@ def result_options(command: Callable[..., None]) -> Callable[..., None]:
     command = click.option("--label", default="", help="Your name for this run.")(command)
     return click.option(
         "--out",
-        type=click.Path(dir_okay=False, path_type=Path),
+        type=pathtypes.OUTPUT,
         help="Where to save the raw result.  [default: a new file in results/]",
     )(command)
 
@@ -79,7 +82,7 @@ def command_for(chosen: Harness[Any, Any]) -> click.Command:
     )(callback)
 
 
-def collect(
+def _measure(
     settings: Settings,
     *,
     series: str = DEFAULT_SERIES,
@@ -89,14 +92,14 @@ def collect(
     out: Path | None = None,
     label: str = "",
     yes: bool = False,
-) -> Path:
-    """Run a harness, and return where its result is."""
+) -> Journal:
     chosen = harness.of(settings)
     if chosen.changes_machine and not vm:
         _check_may_run_here(settings, clock, yes)
     journal = Journal(out or result.default_path(settings.harness), settings, label)
-    if chosen.resume:
-        say(f"Saving each run as it finishes. To continue later, add --out {journal.path}")
+    if journal.can_be_continued:
+        option = printable(f"--out {shlex.quote(str(journal.path))}")
+        say(f"Saving each run as it finishes. To continue later, add {option}")
     if vm:
         current_kernel(series, flavour)  # a build is not part of the time left
     countdown = Countdown(journal.remaining)
@@ -105,17 +108,31 @@ def collect(
         journal.add(part)
         countdown.add(part)
 
-    if vm:
-        in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, keep)
-    else:
-        with contextlib.closing(measuring.measure_in_parts(journal.remaining)) as parts:
-            for part in parts:
-                keep(part)
-    return journal.path
+    with contextlib.closing(journal):
+        if vm:
+            in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, keep)
+        else:
+            with contextlib.closing(measuring.measure_in_parts(journal.remaining)) as parts:
+                for part in parts:
+                    keep(part)
+    return journal
+
+
+def collect(settings: Settings, **where: Any) -> Path:
+    """Run a harness, and return where its result is."""
+    return _measure(settings, **where).path
 
 
 def run_harness(settings: Settings, **where: Any) -> None:
-    terminal.show(views.load(collect(settings, **where)))
+    journal = _measure(settings, **where)
+    with contextlib.redirect_stdout(sys.stderr if _is_stdout(journal.path) else sys.stdout):
+        terminal.show(views.of(journal.as_saved(), journal.path))
+
+
+def _is_stdout(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return path == paths.STANDARD or os.path.samestat(path.stat(), os.fstat(1))
+    return False
 
 
 def _check_may_run_here(settings: Settings, clock: str | None, yes: bool) -> None:

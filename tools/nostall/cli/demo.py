@@ -30,9 +30,10 @@ TCP = TcpSettings(
 @options.series
 def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
+    page = result.default_path("demo").with_suffix(".html")
+    result.prepare_path(page, "run the demo in a folder that you may write")
     shown = [views.load(collect(settings, series=series)) for settings in (TCP, PUBLISHED)]
     for view in shown:
         terminal.show(view)
-    page = result.default_path("demo").with_suffix(".html")
     exports.write(shown, page)
     click.echo(f"\nThe report, with plots: {page}")

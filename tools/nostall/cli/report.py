@@ -5,16 +5,14 @@ from pathlib import Path
 
 import click
 
-from nostall.cli.options import RESULT
+from nostall.cli.pathtypes import INPUT, OUTPUT
 from nostall.progress import say
 from nostall_bench.report import exports, views
 from nostall_bench.report.terminal import show
 
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=RESULT)
+@click.argument("files", nargs=-1, required=True, type=INPUT)
 @click.option("--html", type=OUTPUT, metavar="OUT", help="Write one page with plots instead.")
 @click.option("--csv", type=OUTPUT, metavar="OUT", help="Write every figure as CSV instead.")
 @click.option("--all", "everything", is_flag=True, help="Print every figure and comparison.")
