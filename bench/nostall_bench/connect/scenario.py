@@ -22,11 +22,12 @@ def _run_variant(settings: ConnectSettings, variant: str) -> Run:
     ports = settings.ports * (2 if variant == "wider-range" else 1)
     span = FIRST_PORT, FIRST_PORT + ports - 1
     band, bands = settings.ports * BAND_PERCENT // 100, FILL_PERCENT // BAND_PERCENT
+    program = transfer.script(transfer.source("nostall_bench.connect", "client.py"))
     with namespace("connect") as place:
         place.ip("link set lo up")
         tuning.tune(place, {"net.ipv4.ip_local_port_range": "{} {}".format(*span)})
         own_range = span if variant == "socket-option" else ()
-        times = json.loads(place.run(*transfer.script(client.__file__), band * bands, *own_range))
+        times = json.loads(place.run(*program, band * bands, *own_range))
     return {
         "variant": variant,
         "ports": ports,

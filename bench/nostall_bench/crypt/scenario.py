@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from nostall import process
+from nostall import process, resources
 from nostall.crypt import drivers, mapper
 from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
@@ -121,7 +121,7 @@ def _timed(milliseconds: int, target: Target) -> Iterator[dict[str, object]]:
 
 @contextlib.contextmanager
 def _traced(_target: Target) -> Iterator[dict[str, object]]:
-    with trace_latency(Path(__file__).with_name("requests.bt")) as latency:
+    with trace_latency(resources.packaged("nostall_bench.crypt", "requests.bt")) as latency:
         yield {"kind": "traced", "latency": latency}
 
 

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from nostall import process
+from nostall import process, resources
 from nostall.errors import NostallError
-from nostall_bench.net import daemon, reader
+from nostall_bench.net import reader
 from nostall_bench.net.network import SENDER_ADDRESS, Network
 
 
@@ -28,6 +28,11 @@ def rate_mbit(samples: Sequence[Interval]) -> float | None:
     seconds = sum(each["seconds"] for each in samples)
     size = sum(each["bytes"] for each in samples)
     return size * 8 / seconds / 1e6 if seconds >= 1e-9 else None
+
+
+def source(package: str, name: str) -> str:
+    """The path of a module's file, for running it as a program of its own."""
+    return str(resources.on_disk(resources.packaged(package, name)))
 
 
 def script(file: str) -> list[process.Argument]:
@@ -52,7 +57,7 @@ def reading(
             yield json.loads(line)
 
     serve = network.sender.command(
-        *script(daemon.__file__),
+        *script(source("nostall_bench.net", "daemon.py")),
         "--address",
         address,
         "--flows",
@@ -65,7 +70,12 @@ def reading(
         if not (port := server.stdout.readline().strip()):
             raise NostallError("the sending daemon did not start: see its message above")
         read = network.receiver.command(
-            *script(reader.__file__), address, port, "--flows", flows, *reader_options
+            *script(source("nostall_bench.net", "reader.py")),
+            address,
+            port,
+            "--flows",
+            flows,
+            *reader_options,
         )
         with process.background(*read, stdout=subprocess.PIPE) as client:
             assert client.stdout

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall_bench.net import tuning
+from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import SENDER_ADDRESS, Namespace, long_path
 from nostall_bench.priority.runs import Run
 from nostall_bench.priority.settings import PrioritySettings
@@ -87,7 +87,7 @@ def _run_variant(settings: PrioritySettings, variant: str) -> Run:
         tuning.tune(network.sender, own)
         with _nginx(network.sender):
             output = network.receiver.run(
-                *(sys.executable, "-P", Path(__file__).with_name("client.py")),
+                *(sys.executable, "-P", transfer.source("nostall_bench.priority", "client.py")),
                 *(SENDER_ADDRESS, PORT, BULK_STREAMS, settings.lead_seconds),
             )
     run: Run = {"variant": variant, "sysctls": values} | json.loads(output)

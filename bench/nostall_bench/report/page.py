@@ -3,10 +3,10 @@
 
 import base64
 from collections.abc import Sequence
-from pathlib import Path
 
 import jinja2
 
+from nostall import resources
 from nostall_bench.report import comparison, plots, tables, terminal, views
 from nostall_bench.report.views import View
 
@@ -43,7 +43,7 @@ def _section(view: View) -> dict[str, object]:
 
 def render(shown: Sequence[View]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text())
+    template = environment.from_string(resources.text("nostall_bench.report", "page.html"))
     warnings = views.mismatches(shown)
     return template.render(
         sections=[_section(view) for view in shown],

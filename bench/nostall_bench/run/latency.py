@@ -3,7 +3,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
+from importlib.resources.abc import Traversable
 from typing import Final
 
 from nostall.trace import bpftrace
@@ -13,7 +13,7 @@ TOTALS: Final = ("total_ns", "longest_above_ns", "longest_within_ns")
 
 
 @contextlib.contextmanager
-def trace_latency(script: Path, *arguments: int) -> Iterator[Latency]:
+def trace_latency(script: Traversable, *arguments: int) -> Iterator[Latency]:
     """The record is filled in when the block ends."""
     latency = Latency(histogram=[], longest_ns=None)
     with bpftrace.running(script.read_text(), *arguments) as maps:

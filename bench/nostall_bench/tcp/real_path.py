@@ -4,10 +4,10 @@
 import contextlib
 import itertools
 import os
-from pathlib import Path
 
 from rich.console import RenderableType
 
+from nostall import resources
 from nostall.errors import NostallError
 from nostall.progress import say
 from nostall.sysctl import live, profiles
@@ -38,7 +38,7 @@ def run(settings: PathSettings) -> Batches[PathRun]:
         try:
             if os.geteuid() != 0:
                 raise TracerError("probes need root")
-            script = Path(__file__).with_name("making_room.bt")
+            script = resources.packaged("nostall_bench.tcp", "making_room.bt")
             limit = int(sysctls.get(profiles.COLLAPSE_LIMIT_KEY, 0))
             record["latency"] = probes.enter_context(trace_latency(script, limit))
         except TracerError as error:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import cast
 
-from nostall import process
+from nostall import process, resources
 from nostall.progress import say
 from nostall.sysctl import live, profiles
 from nostall_bench.net import tuning
@@ -79,7 +79,9 @@ def _run_cell(cell: Cell) -> Run:
         }
         with contextlib.ExitStack() as observers:
             if row.observed:
-                tracer = trace_latency(Path(__file__).with_name("making_room.bt"), cell.limit)
+                tracer = trace_latency(
+                    resources.packaged("nostall_bench.tcp", "making_room.bt"), cell.limit
+                )
                 record["latency"] = observers.enter_context(tracer)
             if row.observed and not row.scripted:
                 record["bystander"] = observers.enter_context(

@@ -14,7 +14,7 @@ from nostall_bench.net import transfer
 from nostall_bench.net.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
 from nostall_bench.net.reader import Sample
 from nostall_bench.net.transfer import script
-from nostall_bench.tcp import bottleneck, bystander
+from nostall_bench.tcp import bottleneck
 from nostall_bench.tcp.rows import Row
 from nostall_bench.tcp.runs import (
     Bystander,
@@ -49,9 +49,8 @@ def drive(network: Network, row: Row) -> Traffic:
 def beside(place: Namespace, seconds: int) -> Iterator[Bystander]:
     """The bystander. It stops before the traffic, so it does not see the sockets torn down."""
     place.ip("link set lo up")
-    with process.background(
-        *place.command(*script(bystander.__file__), seconds), stdout=subprocess.PIPE
-    ) as child:
+    bystander = script(transfer.source("nostall_bench.tcp", "bystander.py"))
+    with process.background(*place.command(*bystander, seconds), stdout=subprocess.PIPE) as child:
         assert child.stdout
         if not child.stdout.readline():
             raise NostallError("the bystander did not start: see its message above")
