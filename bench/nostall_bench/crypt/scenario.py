@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from nostall import process, resources
+from nostall import process, ram, resources
 from nostall.crypt import drivers, mapper
 from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
@@ -19,7 +19,6 @@ from nostall_bench.crypt.runs import Run
 from nostall_bench.crypt.settings import OURS, READ_ONLY_PATTERNS, Cell, CryptSettings
 from nostall_bench.crypt.volumes import Target
 from nostall_bench.records import Batches
-from nostall_bench.run import environment
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.run.rounds import in_turn
 
@@ -71,7 +70,7 @@ def run(settings: CryptSettings) -> Batches[Run]:
 def _check_memory(settings: CryptSettings, cells: list[Cell]) -> None:
     buffers_mib = max(cell.block_kib * cell.depth * cell.jobs for cell in cells) >> 10
     needed = buffers_mib + (0 if settings.device else settings.disk_mib)
-    if needed > environment.memory_bytes() >> 21:
+    if needed > ram.total_ram() >> 21:
         raise NostallError(
             f"the scratch disk and fio's buffers would take {needed} MiB, over half of the memory: "
             "lower --disk-mib, --block-kib, --depth or --jobs"

@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from nostall import process
+from nostall import process, ram
 from nostall.sysctl import live, profiles, syntax
 from nostall_bench.net.network import Namespace
-from nostall_bench.run import environment, leftovers
+from nostall_bench.run import leftovers
 
 FOOTPRINT = "adds network namespaces, raises TCP's memory limits, turns HyStart off and loads CPUs"
 HYSTART = Path("/sys/module/tcp_cubic/parameters/hystart")
@@ -33,7 +33,7 @@ def tune(end: Namespace, values: Mapping[str, object]) -> None:
 def for_long_paths() -> Iterator[None]:
     """The two settings that no namespace has for itself."""
     # Three hosts share one kernel's TCP memory here, and its pressure is not what we measure.
-    tcp_mem = " ".join([str(environment.memory_pages() * 3 // 4)] * 3)
+    tcp_mem = " ".join([str(ram.memory_pages() * 3 // 4)] * 3)
     if not HYSTART.exists():
         process.run("modprobe", "tcp_cubic")
     with (

@@ -7,15 +7,8 @@ import re
 from importlib import metadata
 from pathlib import Path
 
+from nostall import ram
 from nostall_bench.records import Environment
-
-
-def memory_pages() -> int:
-    return os.sysconf("SC_PHYS_PAGES")
-
-
-def memory_bytes() -> int:
-    return memory_pages() * os.sysconf("SC_PAGE_SIZE")
 
 
 def busy_seconds() -> float:
@@ -32,7 +25,7 @@ def describe() -> Environment:
         "kernel_build": platform.version(),
         "cpu": cpu[1] if cpu else platform.machine(),
         "cpus": len(os.sched_getaffinity(0)),
-        "memory_bytes": memory_bytes(),
+        "memory_bytes": ram.total_ram(),
         "clock": os.environ.get("NOSTALL_LAB_CLOCK", "wall"),
         "accelerator": os.environ.get("NOSTALL_LAB_ACCEL"),
         "nostall": metadata.version("nostall"),

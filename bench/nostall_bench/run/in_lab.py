@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from io import BytesIO
 from typing import Any
 
+from nostall import ram
 from nostall.errors import NostallError
 from nostall.lab.build import Kernel, current_kernel
 from nostall.lab.vm.guest import run_in_guest
@@ -17,7 +18,7 @@ from nostall.lab.vm.machine import Machine
 from nostall_bench import harness
 from nostall_bench.harness import Settings
 from nostall_bench.records import AnyResult
-from nostall_bench.run import environment, measuring
+from nostall_bench.run import measuring
 
 Keep = Callable[[AnyResult], None]
 
@@ -73,7 +74,7 @@ def _measure_side_by_side(
 
 def _guests_that_fit(machine: Machine) -> int:
     """Use every CPU, but at most half of the memory."""
-    by_memory = environment.memory_bytes() // (2 * machine.memory_mib << 20)
+    by_memory = ram.total_ram() // (2 * machine.memory_mib << 20)
     return max(1, min(len(os.sched_getaffinity(0)), by_memory))
 
 

@@ -7,7 +7,6 @@ together with the changes.
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import secrets
@@ -17,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nostall import process
+from nostall import locks, process
 from nostall.errors import NostallError
 from nostall.files import write_atomically
 from nostall.progress import say
@@ -100,15 +99,15 @@ def _clean_up() -> None:
             say(f"  Left as it is: {error}")
 
 
+def _refuse() -> None:
+    raise NostallError("another `nostall bench` is running here: wait for it")
+
+
 @contextlib.contextmanager
 def sole_run() -> Iterator[None]:
     """Two harnesses would undo each other's settings, and spoil each other's figures."""
     NOTES.parent.mkdir(exist_ok=True)
-    with NOTES.with_suffix(".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise NostallError("another `nostall bench` is running here: wait for it") from None
+    with locks.held(NOTES.with_suffix(".lock"), _refuse):
         if NOTES.exists():
             _clean_up()
         os.environ[MARK] = secrets.token_hex(8)
