@@ -122,3 +122,24 @@ def test_unlike_machines_get_a_warning(saved_result, as_file, fact):
 def test_results_of_different_harnesses_are_not_compared(saved_result, as_file):
     with pytest.raises(NostallError, match="no figure in common"):
         invoke("compare", as_file(saved_result("tcp"), "a"), as_file(saved_result("crypt"), "b"))
+
+
+def test_compare_names_the_figures_that_one_side_lacks(saved_result, as_file):
+    saved = saved_result("tcp")
+
+    def without(name):
+        runs = [
+            run
+            for run in saved["runs"]
+            if (run["cell"]["row"]["name"], run["cell"]["column"]) != name
+        ]
+        return as_file(saved | {"runs": runs}, name[1])
+
+    old, new = without(("provoked-137", "skip")), without(("iperf3-300ms-512", "ours"))
+    assert (
+        "Not compared, as the old result lacks them: provoked-137: longest call of skip "
+        "provoked-137: bystander's worst of skip provoked-137: goodput of skip "
+        "Not compared, as the new result lacks them: iperf3-300ms-512: bystander's worst of ours "
+        "iperf3-300ms-512: goodput of ours"
+    ) in invoke("compare", old, new)[1]
+    assert "Not compared" not in invoke("compare", old, old)[1]

@@ -72,6 +72,12 @@ def between(old: Sequence[Series], new: Sequence[Series], instructions: bool) ->
     ]
 
 
+def unmatched(these: Sequence[Series], those: Sequence[Series]) -> list[Series]:
+    """Those of `these` that `between` has nothing to hold against."""
+    found = {(each.row, each.metric, each.variant) for each in those}
+    return [each for each in these if (each.row, each.metric, each.variant) not in found]
+
+
 def tally(compared: Sequence[Comparison]) -> str:
     counts = Counter(each.verdict for each in compared)
     return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])

@@ -11,6 +11,7 @@ from nostall_bench import harness
 from nostall_bench.report import comparison, tables, views
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.report.views import View
+from nostall_bench.series import Series
 
 MOST_ROWS = 30
 
@@ -50,8 +51,16 @@ def show(view: View, everything: bool = False) -> None:
     print(f"\n{text}Raw samples: {printable(str(view.path))}")
 
 
+def _lacking(side: str, series: Sequence[Series]) -> list[str]:
+    variants: dict[str, list[str]] = {}
+    for each in series:
+        variants.setdefault(f"{each.row}: {each.metric.name}", []).append(each.variant)
+    lines = [f"  {figure} of {', '.join(names)}" for figure, names in variants.items()]
+    return [f"Not compared, as the {side} result lacks them:", *lines] if lines else []
+
+
 def compare(old: View, new: View) -> list[Comparison]:
-    """Print how each figure that both have has changed."""
+    """Print how each figure that both have has changed, and name the others."""
     instructions = all(comparison.counts_instructions(each.result) for each in (old, new))
     compared = comparison.between(old.series, new.series, instructions)
     if old.result["harness"] != new.result["harness"] or not compared:
@@ -66,6 +75,8 @@ def compare(old: View, new: View) -> list[Comparison]:
         f"Old: {tables.describe_machine(old.result)}",
         f"New: {tables.describe_machine(new.result)}",
         *_comparisons(compared, everything=True),
+        *_lacking("old", comparison.unmatched(new.series, old.series)),
+        *_lacking("new", comparison.unmatched(old.series, new.series)),
         *views.mismatches([old, new]),
         *(f"Warning: the setting {k} was {before[k]}, and is {after.get(k)}." for k in changed),
     ]
