@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# SERIES=6.1|6.12|7.3 chooses the kernel. SOURCE=DIR|TARBALL builds from your own, not Debian's.
+# SERIES=5.10|6.1|6.12|7.3 chooses Debian's kernel. SOURCE=DIR|TARBALL builds your own instead.
 
-SERIES := 6.12
-ALL_SERIES := $(notdir $(wildcard patches/*.*))
+SERIES = $(if $(SOURCE),"$$($(BIN)/nostall kernel series "$$SOURCE")",6.12)
+ALL_SERIES := $(patsubst patches/%/series,%,$(wildcard patches/*/series))
 SEED := $(strip $(shell od -An -N4 -tx4 /dev/urandom))
 MINUTES := 15
 
@@ -16,7 +16,7 @@ BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\
 KERNEL_CODE := --ignore-glob='*/test_sysctl_*' --ignore-glob='*_harness.py' \
 	--ignore-glob='*/test_bench_*' --ignore-glob='*/test_trace.py'
 
-.PHONY: demo test test-all test-series test-guest test-debug torture setup dev all-tools lint
+.PHONY: demo test test-all test-series test-guest test-debug torture patches watch setup dev all-tools lint
 .NOTPARALLEL:
 
 demo: setup
@@ -47,11 +47,17 @@ test-all: all-tools lint
 	for series in $(ALL_SERIES); do $(MAKE) test-series SERIES=$$series || exit; done
 
 torture: all-tools
-	@echo "The seed is $(SEED). To repeat this: make torture SERIES=$(SERIES) SEED=$(SEED)"
+	@echo "The seed is $(SEED). To repeat this: make torture $(if $(SOURCE),SOURCE=$$SOURCE,SERIES=$(SERIES)) SEED=$(SEED)"
 	$(BUILD) --flavour debug
 	$(GUEST) --flavour debug --timeout $$(($(MINUTES) * 60 + 2700)) -- \
 		pytest -sv -p no:hypothesispytest tests/kernel/torture --seed $(SEED) --minutes $(MINUTES)
 	$(BIN)/pytest -s tests/lab/torture --series $(SERIES) --seed $(SEED)
+
+patches: setup
+	$(BIN)/nostall kernel generate
+
+watch: setup
+	$(BIN)/nostall kernel watch
 
 # checkpatch comes with the kernel's source, so it runs in tests/lab.
 lint: dev

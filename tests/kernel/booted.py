@@ -3,4 +3,9 @@
 
 import os
 
+from nostall.kernel import folders, manifest
+
 KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+SERIES = folders.nearest(*KERNEL)
+# From the manifest, not from a probe: a feature that should be there and is not must fail.
+FEATURES = manifest.load().series[SERIES].features

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from booted import FEATURES, SERIES
 from nostall.crypt import drivers
 from nostall.lab.vm.initramfs import REPORT_PATTERNS, inside_lab
 from nostall.process import run
@@ -17,6 +18,16 @@ from scripted_peer import BUFFER, LIMIT, Connection, own_namespace, set_limit
 
 TRACING = Path("/sys/kernel/tracing")
 KMEMLEAK = Path("/sys/kernel/debug/kmemleak")
+# As the Makefile's DISK_TESTS, and the torture of volumes.
+DISK_TESTS = re.compile(r"(?<!de)crypt|inline|xtsproxy|test_disks")
+
+
+def pytest_collection_modifyitems(items):
+    if "dm-crypt" not in FEATURES:
+        reason = f"the series {SERIES} has no dm-crypt patches, xtsproxy or fpu_busy"
+        for item in items:
+            if DISK_TESTS.search(item.nodeid):
+                item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(scope="session", autouse=True)

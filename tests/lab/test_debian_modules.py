@@ -13,7 +13,7 @@ from nostall.files import data_dir
 from nostall.kernel import linux, rebuild
 from nostall.kernel.installed import InstalledKernel
 from nostall.lab import debian, source
-from nostall.lab.build import MODULES, Kernel, current_kernel
+from nostall.lab.build import Kernel, current_kernel, own_modules
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
 from nostall.process import run
@@ -73,7 +73,7 @@ def test_the_dm_crypt_tests_pass_with_both_modules(image, tmp_path, monkeypatch)
     assert done.returncode == 0, done.stderr
     assert "could not be compared" not in done.stderr
     shutil.copy(built_by_dkms(kernel, release, tmp_path), updates)
-    test_aid = shutil.copytree(MODULES[1], tmp_path / "fpu_busy")
+    test_aid = shutil.copytree(own_modules()[1], tmp_path / "fpu_busy")
     headers = InstalledKernel(kernel.modules / release).headers
     run("make", f"--directory={headers}", f"M={test_aid}", "modules", env={"MAKEFLAGS": ""})
     shutil.copy(test_aid / "fpu_busy.ko", updates)

@@ -9,15 +9,16 @@ from pathlib import Path
 import pytest
 
 from nostall.kernel import linux
-from nostall.kernel.folders import DEFAULT_SERIES, patches_in, series_dir, touched_files
-from nostall.lab import source
+from nostall.kernel.folders import DEFAULT_SERIES
+from nostall.lab import excerpts, source
 from nostall.process import run
 
 pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[2]
 CARRIED = (
-    *(f"data/patches/{name}/series" for name in ("6.1", "6.12", "7.3")),
+    *(f"data/patches/{name}/series" for name in ("5.10", "6.1", "6.12", "7.3")),
+    *("data/patches/series.toml", "data/patches/retired/0.1.0.tar.xz"),
     *("data/Kconfig.fragment", "data/sysctl.d/61-nostall-collapse-limit.conf"),
     *("data/modules/xtsproxy/xtsproxy.c", "data/modules/xtsproxy/dkms.conf", "trace/collapse.bt"),
 )
@@ -58,8 +59,7 @@ def checkout(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kernel_tree(tmp_path_factory):
     tree = tmp_path_factory.mktemp("linux")
-    touched = set().union(*map(touched_files, patches_in(series_dir(DEFAULT_SERIES))))
-    linux.extract(source.debian_tarball(DEFAULT_SERIES), sorted(touched), tree)
+    linux.extract(source.debian_tarball(DEFAULT_SERIES), sorted(excerpts.needed()), tree)
     return tree
 
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Each patch under the kernel's own checks, and in configurations that the lab does not boot."""
 
-import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,19 +8,20 @@ from pathlib import Path
 import pytest
 
 from nostall.files import data_dir
-from nostall.kernel import kconfig
-from nostall.kernel.folders import patches_in, series_dir, touched_files
-from nostall.lab import config, source
+from nostall.kernel import kconfig, linux, manifest
+from nostall.kernel.folders import SUBSYSTEMS
+from nostall.kernel.patchset import touched
+from nostall.lab import compiling, config
 from nostall.lab.apt import Apt
 from nostall.lab.build import current_kernel, workspace_for
-from nostall.lab.tree import sync_patches
+from nostall.lab.compiling import complaints
+from nostall.lab.tree import sync_source
 from nostall.process import CommandError, run
 
 pytestmark = [pytest.mark.long, pytest.mark.each_series]
 
 ARM64 = ("ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-")
 FRAGMENT = data_dir() / "Kconfig.fragment"
-TRACEPOINTS = "net/core/net-traces.o"
 
 
 class Tree:
@@ -31,12 +31,17 @@ class Tree:
         current_kernel(series, "lab")
         lab = workspace_for(series, "lab")
         self.source, self.originals = folder / "src", folder / "originals"
-        self.patches = patches_in(series_dir(series))
+        self.patches = manifest.patches_of_series(series)
         run("cp", "--archive", "--link", lab.tree, self.source)
         shutil.copytree(lab.originals, self.originals)
 
     def apply(self, count):
-        sync_patches(self.source, self.originals, self.patches[:count])
+        sync_source(self.source, self.originals, self.patches[:count], SUBSYSTEMS)
+
+    def objects(self, *patches):
+        """Those that the patches touch, and that the tree has at this stage."""
+        files = linux.read(self.source, touched(self.patches))
+        return compiling.objects_of(touched(patches) & set(files), files)
 
     def make(self, objects, *arguments):
         """Returns what it printed to either stream."""
@@ -54,18 +59,6 @@ def configuration(objects):
     return kconfig.parse_options((objects / ".config").read_text())
 
 
-def objects_of(*patches):
-    touched = set().union(*map(touched_files, patches))
-    objects = sorted(name.removesuffix(".c") + ".o" for name in touched if name.endswith(".c"))
-    return objects + [TRACEPOINTS] * any(name.startswith("include/trace") for name in touched)
-
-
-def complaints(output):
-    """Without line numbers, so that those of two versions of a file compare."""
-    found = re.findall(r"(?m)^.*(?:warning|error):.*", output, re.IGNORECASE)
-    return {re.sub(r":\d+", "", line) for line in found}
-
-
 @pytest.fixture(scope="module")
 def tree(series):
     with tempfile.TemporaryDirectory(dir=workspace_for(series, "lab").root.parent) as scratch:
@@ -80,8 +73,11 @@ def options(series):
 
 
 def test_each_patch_builds_with_no_new_warning_from_gcc_or_sparse(tree, options, tmp_path):
-    def check(count, objects):
+    def check(count, patch):
         tree.apply(count)
+        # A new file has no earlier self, but its neighbours show what the headers draw.
+        if not (objects := tree.objects(*([patch] if count else tree.patches))):
+            return set()
         output = tree.make(tmp_path, "W=1", "C=2", f"CHECK={sparse}", *objects)
         assert output.count("sparse ran") >= len(objects), output
         assert "too many" not in output, "sparse gave up before the end"
@@ -98,8 +94,8 @@ def test_each_patch_builds_with_no_new_warning_from_gcc_or_sparse(tree, options,
     tree.configure(tmp_path, options)
     tree.make(tmp_path, "prepare")
     for count, patch in enumerate(tree.patches, 1):
-        if found := check(count, objects_of(patch)):
-            assert not found - check(0, objects_of(patch)), patch.name
+        if found := check(count, patch):
+            assert not found - check(0, patch), patch.name
 
 
 def test_it_compiles_for_arm64_with_dm_crypt_built_in_and_xtsproxy_says_why_not(
@@ -108,7 +104,9 @@ def test_it_compiles_for_arm64_with_dm_crypt_built_in_and_xtsproxy_says_why_not(
     tree.apply(len(tree.patches))
     got = tree.configure(tmp_path, options | {"CONFIG_DM_CRYPT": "y"}, *ARM64)
     assert got["CONFIG_ARM64"] == got["CONFIG_DM_CRYPT"] == got["CONFIG_INET"] == "y"
-    assert not complaints(tree.make(tmp_path, *ARM64, *objects_of(*tree.patches)))
+    assert not complaints(tree.make(tmp_path, *ARM64, *tree.objects(*tree.patches)))
+    if not any(patch.feature == "dm-crypt" for patch in tree.patches):
+        return
     module = shutil.copytree(data_dir() / "modules/xtsproxy", tmp_path / "xtsproxy")
     with pytest.raises(CommandError) as refusal:
         tree.make(tmp_path, *ARM64, f"M={module}", "xtsproxy.o")
@@ -123,7 +121,7 @@ def test_it_compiles_with_dm_crypt_built_in(tree, options, tmp_path):
 
 
 def debians_configuration(series, folder):
-    apt = Apt(folder, folder / "log", source.SUITES.get(series))
+    apt = Apt(folder, folder / "log", manifest.load().series[series].suite)
     apt.update()
     apt.extract(f"linux-config-{series}", folder / "files")
     (packed,) = folder.glob("files/usr/src/*/config.amd64_none_amd64.xz")

@@ -1,102 +1,165 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The patches and the module against the real source of each series."""
+"""The patches and the module against Debian's source.
 
+Its point releases roll, and a folder of patch files is exact only on the one that it was made on.
+Whether the patches fit the others is for `nostall kernel watch` to say.
+"""
+
+import io
 import shutil
 import subprocess
+import tarfile
 
 import pytest
 
 from nostall.files import data_dir
-from nostall.kernel import linux, patching
-from nostall.kernel.diffs import apply_patches
-from nostall.kernel.folders import (
-    SUBSYSTEMS,
-    patches_for,
-    patches_in,
-    series_dir,
-    shipped,
-    touched_files,
-)
-from nostall.lab import drift, source
-from nostall.lab.build import MODULES, current_kernel, lab_patches, workspace_for
+from nostall.kernel import linux, manifest, patching
+from nostall.kernel.diffs import MisfitError, apply_patches
+from nostall.kernel.folders import patches_for, patches_in, series_dir, shipped
+from nostall.lab import editing, excerpts, generating, source
+from nostall.lab.build import current_kernel, own_modules, workspace_for
+from nostall.lab.git import git
+from nostall.lab.tree import lab_only
 from nostall.process import run
 
-MODULE = sorted(file for module in MODULES for file in module.glob("*.[ch]"))
 CHECKPATCH = (
     *("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch"),
     "Documentation/dev-tools/checkpatch.rst",
 )
 
 
-@pytest.fixture(scope="module", params=shipped())
-def unpatched(request, tmp_path_factory):
-    """A series, and the part of its source that these tests need."""
-    name, tree = request.param, tmp_path_factory.mktemp("linux")
-    given = workspace_for(name, "lab").own_source
+def excerpt(series):
+    given = workspace_for(series, "lab").own_source
     if not given and not shutil.which("apt-get"):
-        pytest.skip(f"there is no apt-get to fetch Linux {name} with")
-    touched = set().union(*map(touched_files, patches_in(series_dir(name))))
-    linux.extract(given or source.debian_tarball(name), [*CHECKPATCH, *touched], tree)
-    return name, tree
+        pytest.skip(f"there is no apt-get to fetch Linux {series} with")
+    return excerpts.of(given or source.debian_tarball(series), CHECKPATCH)
 
 
-def test_checkpatch_finds_nothing(unpatched):
-    name, tree = unpatched
-    for file in [*patches_in(series_dir(name)), *lab_patches(name), *MODULE]:
+@pytest.fixture(scope="module")
+def unpatched(series, tmp_path_factory):
+    """The part of the series' source that the patches touch."""
+    tree = tmp_path_factory.mktemp("linux")
+    linux.extract(excerpt(series), sorted(excerpts.needed()), tree)
+    patching.carry_out(patching.plan(tree, features(series), reverse=True))
+    return tree
+
+
+@pytest.fixture
+def exact(series, unpatched):
+    """The same, if it is what the series' folder was made on."""
+    release, made_on = linux.dotted(linux.release_of(unpatched)), generating.context_release(series)
+    if release != made_on or workspace_for(series, "lab").own_source:
+        pytest.skip(f"patches/{series} was made on Debian's {made_on}, and this is another source")
+    return unpatched
+
+
+def features(series):
+    return manifest.load().series[series].features
+
+
+def differences(*trees):
+    command = ["diff", "--recursive", "--exclude=.git", "--exclude=.pc", *trees]
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def patched_copy(tree, series, copy):
+    patching.carry_out(patching.plan(shutil.copytree(tree, copy), features(series), reverse=False))
+    return copy
+
+
+@pytest.mark.each_series
+def test_checkpatch_finds_nothing(series, unpatched, tmp_path):
+    tree = excerpt(series)
+    module = [file for folder in own_modules() for file in sorted(folder.glob("*.[ch]"))]
+    patches = [*manifest.patches_of_series(series), *lab_only()]
+    generating.write_folder(tmp_path, generating.render(patches, unpatched))
+    for file in [*patches_in(tmp_path), *module * ("dm-crypt" in features(series))]:
         command = ["perl", tree / CHECKPATCH[0], "--no-tree", "--strict"]
         command += ["--no-signoff"]  # only a person can sign off
+        command += ["--ignore=FILE_PATH_CHANGES"]  # or be named in MAINTAINERS
         if b"+TRACE_EVENT(" in file.read_bytes():  # laid out as the kernel's own are
             command += ["--ignore=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT"]
         if file.name == "compat.h":  # its job is to compare two constants
             command += ["--ignore=LINUX_VERSION_CODE,CONSTANT_COMPARISON"]
-        if file in MODULE:
+        if file in module:
             command += ["--file"]
         done = subprocess.run([*command, file], capture_output=True, text=True, cwd=tree)
         assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("subsystem", SUBSYSTEMS)
-def test_each_subsystems_patches_go_in_and_come_out_alone(unpatched, subsystem, tmp_path):
-    name, original = unpatched
-    tree = shutil.copytree(original, tmp_path / "tree")
+@pytest.mark.each_series
+def test_each_subsystems_patches_go_in_and_come_out_alone(series, unpatched, tmp_path):
+    tree = shutil.copytree(unpatched, tmp_path / "tree")
 
-    def changes(reverse):
+    def changes(subsystem, reverse):
         plan = patching.plan(tree, [subsystem], reverse)
         patching.carry_out(plan)
-        assert plan.series == name
+        assert plan.series == series
         return plan.changing
 
-    assert [changes(reverse) for reverse in (False, False, True, True)] == [[subsystem], []] * 2
-    assert run("diff", "--recursive", original, tree) == ""
+    for name in features(series):
+        assert [changes(name, reverse) for reverse in (False, False, True, True)] == [
+            [name],
+            [],
+        ] * 2
+        assert differences(unpatched, tree) == ""
 
 
-def test_git_agrees_with_patch_and_the_labs_patch_fits_on_top(unpatched, tmp_path):
-    name, original = unpatched
-    patches = [*patches_in(series_dir(name)), *lab_patches(name)]
-    trees = [shutil.copytree(original, tmp_path / tool) for tool in ("git", "patch")]
-    run("git", "init", cwd=trees[0])
-    run("git", "apply", *patches, cwd=trees[0])
-    apply_patches(trees[1], patches)
-    assert run("diff", "--recursive", "--exclude=.git", *trees) == ""
+@pytest.mark.each_series
+def test_the_folder_is_what_generating_it_gives(series, exact):
+    patches = generating.render(manifest.patches_of_series(series), exact)
+    assert editing.stale_files(series_dir(series), editing.with_listing(patches)) == []
+
+
+@pytest.mark.each_series
+def test_git_quilt_and_patch_give_the_tree_that_we_do(series, exact, tmp_path):
+    patches = patches_in(series_dir(series))
+    trees = [shutil.copytree(exact, tmp_path / tool) for tool in ("git", "quilt", "patch")]
+    for words in (["init"], ["add", "--force", "--all"], ["commit", "-mLinux"], ["am", *patches]):
+        git(trees[0], *words)
+    run(
+        "quilt",
+        "--quiltrc=-",
+        "push",
+        "-a",
+        "--fuzz=0",
+        cwd=trees[1],
+        env={"QUILT_PATCHES": str(series_dir(series))},
+    )
+    apply_patches(trees[2], patches)
+    ours = patched_copy(exact, series, tmp_path / "ours")
+    assert [differences(ours, tree) for tree in trees] == [""] * 3
+    apply_patches(ours, generating.lab_patches(series))
+
+
+@pytest.mark.each_series
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_tree_that_the_last_release_patched(series, unpatched, reverse, tmp_path):
+    archive = (manifest.folder() / "retired/0.1.0.tar.xz").read_bytes()
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(tmp_path)
+    if not (old := sorted(tmp_path.glob(f"{series}/*.patch"))):
+        pytest.skip(f"0.1.0 had no patches for {series}")
+    tree = shutil.copytree(unpatched, tmp_path / "tree")
+    try:
+        apply_patches(tree, old)
+    except MisfitError:
+        pytest.skip("the patches of 0.1.0 do not fit this point release")
+    patching.carry_out(patching.plan(tree, features(series), reverse))
+    wanted = unpatched if reverse else patched_copy(unpatched, series, tmp_path / "fresh")
+    assert differences(wanted, tree) == ""
 
 
 @pytest.mark.parametrize("name", shipped())
 def test_every_patch_belongs_to_a_subsystem(name):
-    by_subsystem = [patch for subsystem in SUBSYSTEMS for patch in patches_for(name, subsystem)]
+    by_subsystem = [patch for subsystem in features(name) for patch in patches_for(name, subsystem)]
     assert by_subsystem == patches_in(series_dir(name))
 
 
-def test_every_difference_between_the_series_is_explained():
-    drift.check()
-    assert "tcp_input.c:tcp_slice_earn" in drift.differing("6.1")
-
-
 def test_only_the_lab_can_skip_the_collapse():
-    def can_skip(patches):
-        return any("skip_collapse_above" in patch.read_text() for patch in patches)
-
-    assert all(can_skip(lab_patches(name)) for name in shipped())
-    assert not can_skip(data_dir().glob("patches/**/*.patch"))
+    assert "skip_collapse_above" in repr(lab_only())
+    ours = [*data_dir().glob("patches/**/*.patch"), *data_dir().glob("patches/source/**/*")]
+    assert not any("skip_collapse_above" in file.read_text() for file in ours if file.is_file())
 
 
 def test_nothing_is_built_when_nothing_changed(series, capfd):

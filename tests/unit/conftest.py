@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from nostall import resources
+from nostall.files import data_dir
 from nostall_bench import result
 from nostall_bench.report import terminal, views
 
@@ -38,6 +41,38 @@ def make_patch(tmp_path):
         return patch
 
     return make
+
+
+@pytest.fixture
+def own_source(tmp_path, monkeypatch):
+    """Put made-up patches in the place of ours: "tcp" edits a.c, and "dm-crypt" b.c.
+
+    Returns a function that writes, or rewrites, a patch.
+    """
+    data = tmp_path / "data"
+    shutil.copytree(
+        data_dir() / "patches", data / "patches", ignore=shutil.ignore_patterns("source", "*.patch")
+    )
+    for name in ("modules", "Kconfig.fragment"):
+        (data / name).symlink_to(data_dir() / name)
+    monkeypatch.setattr(resources, "shipped", lambda: data)
+
+    def write(name, hooks="", files=None):
+        feature, _, slug = name.partition("/")
+        folder = data / "patches/source" / name
+        shutil.rmtree(folder, ignore_errors=True)
+        message = f"Date: Fri, 25 Dec 2026 12:00:{slug[:2]} +0000\n"
+        message += f"Subject: {feature}: {slug[3:]}\n\nWhy.\n"
+        contents = {f"files/{path}": text for path, text in (files or {}).items()}
+        for path, text in {"message": message, "hooks": hooks, **contents}.items():
+            if text:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_text(text)
+        return folder
+
+    write("tcp/01-slice", "--- a.c\n@@ middle\n one\n-two\n+sliced\n three\n")
+    write("dm-crypt/01-inline", "--- b.c\n@@ middle\n one\n-two\n+inline\n three\n")
+    return write
 
 
 @pytest.fixture

@@ -6,11 +6,18 @@ import shutil
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
+from nostall.cli.kernel import kernel as command
 from nostall.errors import NostallError
-from nostall.kernel import kconfig
+from nostall.kernel import kconfig, patching
 from nostall.lab import build, config
 from nostall.lab.workspace import Workspace, drop_unfinished_targets
+
+
+@pytest.fixture
+def make_patch(own_source):
+    return lambda name, new: own_source("tcp/01-slice", f"--- {name}\n@@ x\n one\n-two\n+{new}\n")
 
 
 @pytest.fixture
@@ -22,9 +29,8 @@ def compiles(monkeypatch, make_patch):
         destination.mkdir()
         (destination / "bzImage").write_text(seen[-1])
 
-    patch = make_patch("a.c", "patched")
-    monkeypatch.setattr(build, "patches_in", lambda folder: [patch])
-    monkeypatch.setattr(build, "lab_patches", lambda series: [])
+    make_patch("a.c", "patched")
+    monkeypatch.setattr(build, "lab_only", list)
     monkeypatch.setattr(Workspace, "configure", lambda workspace, options: None)
     monkeypatch.setattr(
         Workspace, "compile", lambda self, module: seen.append((self.tree / "a.c").read_text())
@@ -57,9 +63,9 @@ def test_stock_has_no_patch_and_a_tarball_serves(kernel_source, compiles, tmp_pa
     assert build.build_kernel("6.12", "stock", tarball).image.read_text() == "one\ntwo\nthree\n"
 
 
-def test_an_empty_series_does_not_pass_for_a_patched_kernel(kernel_source, monkeypatch):
-    monkeypatch.setattr(build, "patches_in", lambda folder: [])
-    with pytest.raises(NostallError, match="lists no patch"):
+def test_an_empty_series_does_not_pass_for_a_patched_kernel(kernel_source, make_patch):
+    shutil.rmtree(make_patch("a.c", "gone"))
+    with pytest.raises(NostallError, match="has no patch"):
         build.build_kernel("6.12", "lab", kernel_source)
 
 
@@ -103,6 +109,57 @@ def test_a_release_that_is_not_shipped_builds_with_the_nearest_series(kernel_sou
     with pytest.raises(NostallError, match=r"use --series 7\.3"):
         build.build_kernel("6.12", "lab", kernel_source)
     assert "patched" in build.build_kernel("7.3", "lab", kernel_source).image.read_text()
+
+
+def test_a_users_source_leaves_the_build_of_debians(kernel_source, compiles, monkeypatch):
+    debians = shutil.copytree(kernel_source, kernel_source.with_name("debian"))
+    monkeypatch.setattr(build.source, "debian_tarball", lambda series: debians)
+    first = build.build_kernel("6.12", "lab", None)
+    (objects := build.workspace_for("6.12", "lab").objects).mkdir()
+
+    (kernel_source / "a.c").write_text("one\ntwo\nmine\n")
+    mine = build.build_kernel("6.12", "lab", kernel_source)
+    assert build.current_kernel("6.12", "lab") == mine
+    assert "mine" in (build.workspace_for("6.12", "lab").tree / "a.c").read_text()
+    assert build.build_kernel("6.12", "lab", None) == first == build.current_kernel("6.12", "lab")
+    assert objects.exists()
+    assert len(compiles) == 2
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_source_needs_no_series(kernel_source, compiles, tmp_path, packed):
+    (kernel_source / "Makefile").write_text("VERSION = 6\nPATCHLEVEL = 6\n")
+    if packed:
+        kernel_source = shutil.make_archive(tmp_path / "k", "xztar", tmp_path, kernel_source.name)
+    assert CliRunner().invoke(command, ["series", str(kernel_source)]).output == "6.1\n"
+    built = CliRunner().invoke(command, ["build", f"--source={kernel_source}"])
+    assert built.output.endswith(f"{build.current_kernel('6.1', 'lab').image}\n")
+
+
+def test_a_tree_that_has_the_patches_already_serves(kernel_source, compiles):
+    patching.carry_out(patching.plan(kernel_source, ["tcp"], reverse=False))
+    build.build_kernel("6.12", "lab", kernel_source)
+    assert compiles == ["one\npatched\nthree\n"]
+    assert "inline" in (build.workspace_for("6.12", "lab").tree / "b.c").read_text()
+
+
+def test_a_series_without_dm_crypt_gets_neither_its_patches_nor_our_modules(
+    kernel_source, compiles, monkeypatch
+):
+    (kernel_source / "Makefile").write_text("VERSION = 5\nPATCHLEVEL = 10\n")
+    seen = []
+    monkeypatch.setattr(Workspace, "compile", lambda self, modules: seen.append(modules))
+    compiles.append("image")
+    build.build_kernel("5.10", "lab", kernel_source)
+    assert seen == [[]]
+    assert (build.workspace_for("5.10", "lab").tree / "b.c").read_text() == "one\ntwo\nthree\n"
+
+
+def test_a_release_between_series_keeps_what_a_later_one_dropped():
+    lab = config.FLAVOURS["lab"]
+    assert lab.options("7.3")["CONFIG_PROC_SYSCTL"] == "n"
+    between = lab.options_for_any_release()
+    assert between["CONFIG_PROC_SYSCTL"] == between["CONFIG_CRYPTO_SELFTESTS"] == "y"
 
 
 def test_a_cache_that_make_cannot_use_is_refused(kernel_source, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 from nostall.cli.main import COMMANDS, nostall
-from nostall.kernel.folders import shipped
+from nostall.kernel import manifest
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,7 +21,9 @@ def test_dkms_builds_for_the_shipped_series_alone():
     settings = (ROOT / "modules/xtsproxy/dkms.conf").read_text()
     (pattern,) = re.findall(r'BUILD_EXCLUSIVE_KERNEL="(.*)"', settings)
     candidates = [f"{major}.{minor}" for major in (5, 6, 7) for minor in range(20)]
-    assert [name for name in candidates if re.match(pattern, f"{name}.0-1-amd64")] == shipped()
+    assert [name for name in candidates if re.match(pattern, f"{name}.0-1-amd64")] == [
+        name for name, series in manifest.load().series.items() if "dm-crypt" in series.features
+    ]
 
 
 def test_the_manual_page_names_every_command():

@@ -54,5 +54,5 @@ def test_a_series_that_lists_a_missing_patch_is_refused(tmp_path):
 
 
 def test_an_unknown_series_names_the_known_ones():
-    with pytest.raises(NostallError, match=r"choose 6\.1 or 6\.12 or 7\.3"):
+    with pytest.raises(NostallError, match=r"choose 5\.10 or 6\.1 or 6\.12 or 7\.3"):
         series_dir("../sysctl.d")

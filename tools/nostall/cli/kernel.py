@@ -1,24 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """nostall kernel"""
 
-import os
 import platform
+import tempfile
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
-from nostall.cli import options
-from nostall.errors import CheckFailedError, NostallError
-from nostall.files import write_atomically
-from nostall.kernel import patching, rebuild
+from nostall import paths
+from nostall.cli import options, pathtypes
+from nostall.errors import CheckFailedError
+from nostall.files import write_if_changed
+from nostall.kernel import fitting, manifest, patching, rebuild
 from nostall.kernel.folders import SUBSYSTEMS, series_dir
 from nostall.kernel.installed import InstalledKernel
-from nostall.lab import drift, editing
+from nostall.lab import editing, excerpts, generating, readme, refreshing
+from nostall.lab import watch as watching
 from nostall.lab.build import build_kernel
-from nostall.lab.source import debian_tarball
+from nostall.lab.source import debian_tarball, series_for
 from nostall.progress import say
+from nostall.text import printable
 
-TREE = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+SOURCES = click.argument("sources", nargs=-1, type=pathtypes.EXISTING, metavar="[DIR|TARBALL]...")
 
 
 @click.group()
@@ -27,49 +31,49 @@ def kernel() -> None:
 
 
 @kernel.command()
-@click.argument("tree", type=TREE)
+@click.argument("tree", type=pathtypes.FOLDER)
 @click.option("--only", type=click.Choice(SUBSYSTEMS), help="Leave the other patches alone.")
 @click.option("--check", is_flag=True, help="Say what would happen, and change nothing.")
 @click.option("--reverse", is_flag=True, help="Take the patches out.")
 def patch(tree: Path, only: str | None, check: bool, reverse: bool) -> None:
-    """Apply the patches to the kernel source in TREE: all of them, or none if one does not fit."""
+    """Apply the patches to the kernel source in TREE: all of them, or none if one does not fit.
+
+    The patches of an earlier nostall are upgraded.
+    """
     subsystems = [only] if only else SUBSYSTEMS
     plan = patching.plan(tree, subsystems, reverse)
     if not check:
         patching.carry_out(plan)
-    done = ("would be " if check else "") + ("removed" if reverse else "applied")
-    unneeded = "not applied" if reverse else "already applied"
-    for subsystem in subsystems:
-        click.echo(f"{subsystem}: {done if subsystem in plan.changing else unneeded}")
+    for name in subsystems:
+        if name not in plan.changing:
+            click.echo(f"{name}: {'not applied' if reverse else 'already applied'}")
+        else:
+            done = "removed" if reverse else "upgraded" if name in plan.outdated else "applied"
+            click.echo(f"{name}: {'would be ' * check}{done}")
     if not reverse:
-        _say_if_untested(plan)
+        _say_how_far_tested(plan)
 
 
-def _say_if_untested(plan: patching.Plan) -> None:
+def _say_how_far_tested(plan: patching.Plan) -> None:
+    say("\n".join(patching.testing_notes(plan)))
     if not plan.tested:
-        say(
-            f"These are the patches for {plan.series}, and are untested on Linux {plan.release}. "
-            'See "Your own tree" in docs/install.md before you run them.'
-        )
+        say('See "Your own tree" in docs/install.md before you run them.')
 
 
 @kernel.command()
 @click.option("--release", help="The installed kernel, as `uname -r` names it.  [default: running]")
 @click.option(
     "--source",
-    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    type=pathtypes.EXISTING,
     metavar="DIR|TARBALL",
     help="That kernel's source.  [default: Debian's, in /usr/src]",
 )
 @click.option(
-    "--root",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    default="/",
-    help="Find the kernel in DIRECTORY/lib/modules.",
+    "--root", type=pathtypes.FOLDER, default="/", help="Find the kernel in DIRECTORY/lib/modules."
 )
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
+    type=pathtypes.OUTPUT,
     default="dm-crypt.ko",
     show_default=True,
     help="Where to write the module.",
@@ -79,18 +83,28 @@ def module(release: str | None, source: Path | None, root: Path, out: Path) -> N
 
     It refuses a source that does not match that kernel. It installs and loads nothing.
     """
-    if not os.access(out.parent, os.W_OK):
-        raise NostallError(f"cannot write in {out.parent}: change --out")
     installed = InstalledKernel(root / "lib/modules" / (release or platform.release()))
     rebuilt = rebuild.dm_crypt(installed, source)
-    write_atomically(out, rebuilt.module)
+    paths.write(out, rebuilt.module)
     if not rebuilt.same_code:
         say(
             "The source's version and headers match. Its dm-crypt.c could not be compared with "
             "the distribution's module, which takes that module and the same compiler."
         )
-    _say_if_untested(rebuilt.plan)
-    click.echo(out)
+    _say_how_far_tested(rebuilt.plan)
+    if not paths.is_stream(out):
+        click.echo(out.resolve())
+
+
+def _chosen_series(series: str, source: Path | None) -> str:
+    if not source or _was_given("series") or (nearest := series_for(source)) == series:
+        return series
+    say(f"This source belongs to the series {nearest}: give other commands --series {nearest}.")
+    return nearest
+
+
+def _was_given(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) != ParameterSource.DEFAULT
 
 
 @kernel.command()
@@ -99,36 +113,100 @@ def module(release: str | None, source: Path | None, root: Path, out: Path) -> N
 @options.flavour
 def build(series: str, source: Path | None, flavour: str) -> None:
     """Build a kernel for the lab, unless it is up to date, and print its path."""
-    click.echo(build_kernel(series, flavour, source).image)
+    click.echo(build_kernel(_chosen_series(series, source), flavour, source).image)
+
+
+@kernel.command("series")
+@click.argument("source", type=pathtypes.EXISTING, metavar="DIR|TARBALL")
+def series_of(source: Path) -> None:
+    """Print the series under which the lab builds a tree or tarball."""
+    click.echo(series_for(source))
 
 
 @kernel.command()
-@click.argument("tree", type=TREE)
+@click.argument("tree", type=pathtypes.FOLDER_OR_NEW)
 @options.series
 @options.source
 def edit(tree: Path, series: str, source: Path | None) -> None:
     """Create TREE: a git repository of the kernel, with each patch as a commit."""
-    folder = series_dir(series)
-    editing.create_tree(tree, series, source or debian_tarball(series), folder)
+    series = _chosen_series(series, source)
+    patches = manifest.patches_of_series(series)
+    editing.refuse_existing(tree)
+    source = source or debian_tarball(series)
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            generating.write_folder(
+                folder := Path(scratch), generating.render(patches, excerpts.of(source))
+            )
+        except fitting.DoesNotFitError as error:
+            say(f"{error}\nUsing the patch files for {series}, so that you can port them.")
+            folder = series_dir(series)
+        editing.create_tree(tree, series, source, folder)
     say(f"Commit your changes in {tree}, then run `nostall kernel refresh` on it.")
 
 
 @kernel.command()
-@click.argument("tree", type=TREE)
+@click.argument("tree", type=pathtypes.FOLDER)
 @options.series
-@click.option("--check", is_flag=True, help="Write nothing; fail if the patch files differ.")
+@click.option("--check", is_flag=True, help="Write nothing; fail if the patches differ.")
 def refresh(tree: Path, series: str, check: bool) -> None:
-    """Rewrite the patch files from the commits in TREE, and print those that changed.
+    """Rewrite patches/source from the commits in TREE, and every series' folder from that.
 
-    It then fails if the series differ in a place that patches/SERIES/differences does not explain.
+    It prints the files that changed.
     """
-    folder = series_dir(series)
-    wanted = editing.export_patches(tree, series)
-    stale = editing.stale_files(folder, wanted)
-    for name in stale:
-        click.echo(folder / name)
-    if not check:
-        editing.write_patches(folder, wanted)
-    elif stale:
-        raise CheckFailedError("the patch files differ from the tree: run this without --check")
-    drift.check()
+    plan = refreshing.plan(tree, series if _was_given("series") else series_for(tree))
+    for path in plan.contents:
+        click.echo(path)
+    if check:
+        if plan.contents:
+            raise CheckFailedError("the patches differ from the tree: run this without --check")
+        generating.check()
+        return
+    refreshing.carry_out(plan)
+    if generating.stale_series():
+        for path in generating.generate():
+            click.echo(path)
+    if plan.to_port:
+        raise CheckFailedError(
+            "these hooks changed, and have variants for other kernels that did not: "
+            "edit those by hand, then run `nostall kernel generate`.\n" + "\n".join(plan.to_port)
+        )
+
+
+@kernel.command()
+@SOURCES
+@click.option("--check", is_flag=True, help="Write and download nothing; fail on a difference.")
+def generate(sources: tuple[Path, ...], check: bool) -> None:
+    """Rewrite every series' folder from patches/source, and the README's table of kernels.
+
+    Context comes from Debian's tarballs, or for its series from an unpatched tree that you name.
+    It prints the files that changed.
+    """
+    for path, content in readme.stale_readme().items():
+        if check:
+            raise CheckFailedError(f"{path} differs from series.toml: run this without --check")
+        write_if_changed(path, content)
+        click.echo(path)
+    if check:
+        generating.check()
+        return
+    for path in generating.generate(sources):
+        click.echo(path)
+
+
+@kernel.command()
+@SOURCES
+@click.option(
+    "--compile", "compile_too", is_flag=True, help="Also compile the touched objects with W=1."
+)
+def watch(sources: tuple[Path, ...], compile_too: bool) -> None:
+    """Try the patches on the kernels that Debian's suites offer today, or on those that you name.
+
+    It changes none of them, prints a table, and fails if a patch does not fit or adds a warning.
+    """
+    with watching.scratch_folder() as scratch:
+        candidates = [watching.named(source) for source in sources] or watching.offered(scratch)
+        rows = [watching.try_on(each, compile_too=compile_too) for each in candidates]
+    click.echo(watching.table(rows))
+    if problems := watching.problems(rows):
+        raise CheckFailedError("the patches need work:\n" + "\n".join(map(printable, problems)))

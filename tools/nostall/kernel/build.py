@@ -4,7 +4,6 @@
 from nostall.lab.build import (
     BUILD_TOOLS,
     BUILDS_KEPT,
-    MODULES,
     Kernel,
     build_kernel,
     current_kernel,
@@ -14,7 +13,6 @@ from nostall.lab.build import (
 __all__ = [
     "BUILDS_KEPT",
     "BUILD_TOOLS",
-    "MODULES",
     "Kernel",
     "build_kernel",
     "current_kernel",

@@ -1,21 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The patch series that the project ships."""
+"""The folders of patch files, one for each series."""
+
+from __future__ import annotations
 
 import re
 from pathlib import Path
 
 from nostall.errors import NostallError
 from nostall.files import data_dir
+from nostall.kernel import manifest
 
 DEFAULT_SERIES = "6.12"
-# The releases on which the guest tests have passed.
-TESTED_RELEASES = ("6.1.195", "6.12.122", "7.3.8")
-# Each has patches of its own, which apply without the other's.
+# The manifest's features, for a command line that is set up before anything is read.
 SUBSYSTEMS = ("tcp", "dm-crypt")
 
 
 def shipped() -> list[str]:
-    return sorted((path.parent.name for path in data_dir().glob("patches/*/series")), key=_age)
+    return sorted(manifest.load().series, key=_age)
 
 
 def _age(series: str) -> int:
@@ -29,8 +30,7 @@ def nearest(major: int, minor: int) -> str:
 
 
 def series_dir(series: str) -> Path:
-    if series not in shipped():
-        raise NostallError(f"no patches for kernel {series!r}: choose {' or '.join(shipped())}")
+    manifest.load().series_named(series)
     return data_dir() / "patches" / series
 
 
@@ -55,7 +55,5 @@ def touched_files(patch: Path) -> set[str]:
         r"^diff --git a/(\S+) b/(\S+)\r?$", patch.read_text(errors="replace"), re.MULTILINE
     )
     if not headers:
-        raise NostallError(
-            f"{patch} is not in git's format: write it with `nostall kernel refresh`"
-        )
+        raise NostallError(f"{patch} is not in git's format: write it with `git format-patch`")
     return {name for header in headers for name in header}

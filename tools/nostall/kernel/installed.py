@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A kernel that a distribution has installed: its headers and its own modules."""
 
+from __future__ import annotations
+
 import gzip
 import lzma
 import re

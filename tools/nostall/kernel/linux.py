@@ -1,13 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Reading Linux source, from a tree or a tarball."""
 
+from __future__ import annotations
+
 import re
 import shutil
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
+from nostall.kernel.patchset import OPTIONAL_FOLDERS
+from nostall.text import decode
+
+
+def dotted(version: Sequence[int]) -> str:
+    return ".".join(map(str, version))
 
 
 def release_of(tree: Path, source: Path | None = None) -> tuple[int, int, int]:
@@ -21,26 +30,48 @@ def release_of(tree: Path, source: Path | None = None) -> tuple[int, int, int]:
     return int(version[1]), int(version[2]), int(version[3] or 0)
 
 
+def release_in(source: Path) -> tuple[int, int, int]:
+    """The version of a tree or a tarball, which is read only as far as its Makefile."""
+    if source.is_dir():
+        return release_of(source, source)
+    with tempfile.TemporaryDirectory() as scratch:
+        _untar(source, ["Makefile"], Path(scratch), "--occurrence=1")
+        return release_of(Path(scratch), source)
+
+
+def absent_folders(tree: Path) -> tuple[str, ...]:
+    return tuple(name for name in OPTIONAL_FOLDERS if not (tree / name).is_dir())
+
+
+def read(tree: Path, names: Iterable[str]) -> dict[str, str]:
+    """Those of the files that exist."""
+    return {name: decode((tree / name).read_bytes()) for name in names if (tree / name).is_file()}
+
+
 def extract(source: Path, names: Sequence[str], destination: Path) -> None:
     """Copy the Makefile, and those of some files or folders that `source` has."""
     destination.mkdir(parents=True, exist_ok=True)
     names = ["Makefile", *names]
     if source.is_dir():
         for name in names:
-            (destination / name).parent.mkdir(parents=True, exist_ok=True)
             if (source / name).is_dir():
                 shutil.copytree(source / name, destination / name, dirs_exist_ok=True)
             elif (source / name).is_file():
+                (destination / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source / name, destination / name)
     else:
-        try:
-            process.run(
-                *("tar", "--extract", "--strip-components=1", "--no-same-owner"),
-                *(f"--file={source.resolve()}", f"--directory={destination}"),
-                *("--wildcards", "--no-wildcards-match-slash", *(f"*/{name}" for name in names)),
-                env={"XZ_OPT": "--threads=0"},
-            )
-        except process.CommandError as error:
-            if "Not found in archive" not in str(error):
-                raise NostallError(f"{error}\nGive a kernel tree, or a tarball of one.") from None
+        _untar(source, names, destination)
     release_of(destination, source)
+
+
+def _untar(tarball: Path, names: Sequence[str], destination: Path, *options: str) -> None:
+    try:
+        process.run(
+            *("tar", "--extract", "--strip-components=1", "--no-same-owner", *options),
+            *(f"--file={tarball.resolve()}", f"--directory={destination}"),
+            *("--wildcards", "--no-wildcards-match-slash", *(f"*/{name}" for name in names)),
+            env={"XZ_OPT": "--threads=0"},
+        )
+    except process.CommandError as error:
+        if "Not found in archive" not in str(error):
+            raise NostallError(f"{error}\nGive a kernel tree, or a tarball of one.") from None

@@ -1,20 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Patching a user's own kernel tree: all of it or nothing."""
 
-import contextlib
-import os
-import shutil
-import signal
-import tempfile
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nostall.errors import CheckFailedError, NostallError
-from nostall.kernel import folders, linux
-from nostall.kernel.diffs import MisfitError, apply_patches
-
-SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+from nostall.errors import CheckFailedError
+from nostall.kernel import fitting, folders, linux, manifest, state, writing
+from nostall.kernel.fitting import Files
+from nostall.kernel.state import Has
+from nostall.text import encode
 
 
 @dataclass(frozen=True)
@@ -23,75 +20,81 @@ class Plan:
     series: str
     # The subsystems that must change. The others are as wanted already.
     changing: list[str]
-    contents: dict[Path, bytes]
+    # None for a file that must go.
+    contents: Mapping[Path, bytes | None]
+    # Of those that change, the ones that have an earlier release's patches.
+    outdated: Sequence[str] = ()
+    subsystems: Sequence[str] = folders.SUBSYSTEMS
 
     @property
     def tested(self) -> bool:
-        return self.release in folders.TESTED_RELEASES
-
-
-def _patched(tree: Path, patches: Sequence[Path], reverse: bool) -> dict[Path, bytes]:
-    """What the files would hold. It works on copies."""
-    names = sorted(set().union(*map(folders.touched_files, patches)))
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in names:
-            if (tree / name).is_file():
-                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(tree / name, Path(scratch, name))
-        apply_patches(Path(scratch), patches, reverse=reverse)
-        return {tree / name: Path(scratch, name).read_bytes() for name in names}
+        return all(self.release in manifest.load().booted(name) for name in self.subsystems)
 
 
 def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
     version = linux.release_of(tree)
-    release, chosen = ".".join(map(str, version)), folders.nearest(*version[:2])
-    changing, contents = [], dict[Path, bytes]()
-    for subsystem in subsystems:
-        patches = folders.patches_for(chosen, subsystem)
-        # A tree is patched if the patches come out of it. Some would also go in a second time.
+    release, absent = linux.dotted(version), linux.absent_folders(tree)
+    before = files = linux.read(tree, set().union(*map(state.paths, subsystems)))
+    changing, outdated, refusals = [], [], {}
+    for name in subsystems:
         try:
-            undone = _patched(tree, patches, reverse=True)
-        except MisfitError as not_in:
-            try:
-                done = _patched(tree, patches, reverse=False)
-            except MisfitError as not_out:
-                raise CheckFailedError(
-                    f"{(not_in if reverse else not_out).detail}\n{tree} is Linux {release}, and is "
-                    f"unchanged. Use Linux {' or '.join(folders.TESTED_RELEASES)} with no other "
-                    "change to those files, or choose the patches that fit with --only."
-                ) from None
-            change = {} if reverse else done
-        else:
-            change = undone if reverse else {}
-        changing += [subsystem] if change else []
-        contents |= change
-    return Plan(release, chosen, changing, contents)
+            has, after = _changed(name, files, absent, reverse)
+        except CheckFailedError as error:
+            refusals[name] = str(error)
+            continue
+        changing += [name] if after != files else []
+        outdated += [name] if has is Has.RETIRED else []
+        files = after
+    if refusals:
+        fit = [name for name in subsystems if name not in refusals]
+        raise CheckFailedError(
+            "\n".join([*refusals.values(), f"{tree} is Linux {release}, and is unchanged."])
+            + "".join(f" For the {name} patches alone, add --only {name}." for name in fit)
+            + "".join(f"\n{_known_to_fit(name)}" for name in refusals)
+        )
+    contents = {
+        writing.destination(tree, path): encode(files[path]) if path in files else None
+        for path in sorted({*before, *files})
+        if before.get(path) != files.get(path)
+    }
+    return Plan(release, folders.nearest(*version[:2]), changing, contents, outdated, subsystems)
+
+
+def _changed(
+    feature: str, files: Files, absent: tuple[str, ...], reverse: bool
+) -> tuple[Has, dict[str, str]]:
+    found = state.examine(feature, files, absent)
+    if found.has is Has.CURRENT and not reverse:
+        return found.has, dict(files)
+    unpatched = found.unpatched()
+    if found.has is not Has.NOTHING and reverse:
+        return found.has, unpatched
+    # Also before "not applied": where the patches fit, no edited copy of them can be hiding.
+    patches = [patch.without(absent) for patch in manifest.patches_of(feature)]
+    patched = fitting.apply(patches, unpatched)
+    return found.has, unpatched if reverse else patched
+
+
+def _known_to_fit(feature: str) -> str:
+    known = manifest.load()
+    releases = [release for release in known.releases if known.level(release, feature)]
+    return f"The {feature} patches are known to fit Debian's {', '.join(releases)}."
+
+
+def testing_notes(plan: Plan) -> list[str]:
+    """How far each subsystem was tested. Only the number tells which release a tree is."""
+    known, debians = manifest.load(), f"Debian's {plan.release}"
+    notes = {
+        "booted": f"booted and passed the tests on {debians}",
+        "compiled": f"compiled on {debians}, but never booted",
+        "applied": f"applied to {debians}, but never compiled or booted",
+        None: f"untested on Linux {plan.release}",
+    }
+    return [
+        f"The {name} patches were {notes[known.level(plan.release, name)]}."
+        for name in plan.subsystems
+    ]
 
 
 def carry_out(plan: Plan) -> None:
-    """Write every new file beside the old one first, so that only renames remain."""
-    with contextlib.ExitStack() as tidy:
-        ready = {}
-        try:
-            for link, content in plan.contents.items():
-                file = link.resolve()
-                ready[file] = beside = file.with_name(f".{file.name}.nostall")
-                tidy.callback(_remove, beside)
-                beside.write_bytes(content)
-                shutil.copymode(file, beside)
-                if os.geteuid() == 0:
-                    os.chown(beside, file.stat().st_uid, file.stat().st_gid)
-        except OSError as error:
-            raise NostallError(
-                f"cannot write beside {file} ({error.strerror}), so the tree is unchanged: "
-                "make it writable, or patch a copy"
-            ) from None
-        tidy.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, SIGNALS)
-        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
-        for file, beside in ready.items():
-            beside.replace(file)
-
-
-def _remove(file: Path) -> None:
-    with contextlib.suppress(OSError):
-        file.unlink()
+    writing.write_all(plan.contents)

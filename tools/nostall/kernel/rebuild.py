@@ -5,6 +5,8 @@ A module from other source can load and still lack a fix, or disagree with the k
 structure. So the source has to prove that it is the right one.
 """
 
+from __future__ import annotations
+
 import re
 import tempfile
 from dataclasses import dataclass
@@ -12,15 +14,15 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import CheckFailedError, NostallError
-from nostall.kernel import linux, patching
+from nostall.kernel import linux, patching, state
 from nostall.kernel.installed import InstalledKernel
+from nostall.kernel.patchset import OPTIONAL_FOLDERS
 from nostall.progress import say
 
 MODULE = "drivers/md/dm-crypt"
 NEEDED = (
     f"{MODULE}.c",
     "drivers/md/dm-audit.h",
-    "Documentation/admin-guide/device-mapper/dm-crypt.rst",
     "include/crypto",
     "include/linux",
 )
@@ -34,28 +36,26 @@ class Rebuilt:
     same_code: bool
 
 
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
-
-
 def _remedy(kernel: InstalledKernel) -> str:
+    series = linux.dotted(kernel.version[:2])
     return (
         f"Give the source that {kernel.folder.name} was built from. On Debian that is "
-        f"linux-source-{_dotted(kernel.version[:2])}, in the version of its linux-image package."
+        f"linux-source-{series}, in the version of its linux-image package."
     )
 
 
 def dm_crypt(kernel: InstalledKernel, given: Path | None) -> Rebuilt:
     _check_modular(kernel)
-    chosen = given or Path(f"/usr/src/linux-source-{_dotted(kernel.version[:2])}.tar.xz")
+    chosen = given or Path(f"/usr/src/linux-source-{linux.dotted(kernel.version[:2])}.tar.xz")
     if not chosen.exists():
         raise NostallError(f"there is no {chosen}, and no --source. {_remedy(kernel)}")
-    process.require("make", "objcopy", "patch")
+    process.require("make", "objcopy")
     # Kbuild cannot work in a path with spaces, which TMPDIR may have.
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         tree = Path(scratch)
         say(f"Reading {chosen}")
-        linux.extract(chosen, NEEDED, tree)
+        code = {path for path in state.paths("dm-crypt") if not path.startswith(OPTIONAL_FOLDERS)}
+        linux.extract(chosen, sorted({*NEEDED, *code}), tree)
         if difference := _source_difference(kernel, tree):
             raise CheckFailedError(f"{chosen} does not match: {difference}. {_remedy(kernel)}")
         patching.carry_out(patching.plan(tree, ["dm-crypt"], reverse=True))
@@ -83,7 +83,9 @@ def _check_modular(kernel: InstalledKernel) -> None:
 
 def _source_difference(kernel: InstalledKernel, tree: Path) -> str | None:
     if (version := linux.release_of(tree)) != kernel.version:
-        return f"it is Linux {_dotted(version)}, and the kernel is {_dotted(kernel.version)}"
+        return (
+            f"it is Linux {linux.dotted(version)}, and the kernel is {linux.dotted(kernel.version)}"
+        )
     if not (code := tree / f"{MODULE}.c").is_file():
         return f"it has no {MODULE}.c"
     for name in re.findall(r"#include <((?:linux|crypto)/\S+)>", code.read_text(errors="replace")):

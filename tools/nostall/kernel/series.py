@@ -4,7 +4,6 @@
 from nostall.kernel.folders import (
     DEFAULT_SERIES,
     SUBSYSTEMS,
-    TESTED_RELEASES,
     nearest,
     patches_for,
     patches_in,
@@ -12,12 +11,11 @@ from nostall.kernel.folders import (
     shipped,
     touched_files,
 )
-from nostall.lab.build import lab_patches
+from nostall.lab.generating import lab_patches
 
 __all__ = [
     "DEFAULT_SERIES",
     "SUBSYSTEMS",
-    "TESTED_RELEASES",
     "lab_patches",
     "nearest",
     "patches_for",

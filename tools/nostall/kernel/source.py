@@ -2,6 +2,6 @@
 """Released names, whose code has moved."""
 
 from nostall.kernel.linux import extract, release_of
-from nostall.lab.source import SUITES, debian_tarball, identity, unpack
+from nostall.lab.source import debian_tarball, identity, unpack
 
-__all__ = ["SUITES", "debian_tarball", "extract", "identity", "release_of", "unpack"]
+__all__ = ["debian_tarball", "extract", "identity", "release_of", "unpack"]

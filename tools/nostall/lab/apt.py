@@ -14,15 +14,21 @@ from nostall.progress import run_step
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def _debian_mirror() -> str:
+def _source_line(suite: str) -> str:
     targets = process.run(
         "apt-get", "indextargets", "--no-release-info", "--format=$(RELEASE) $(REPO_URI)"
     )
-    if not (found := re.search(r"(?m)^(?:bookworm|trixie|(?:old)*stable) (\S+)$", targets)):
+    # Security updates are in an archive of their own.
+    ending = "-security" if suite.endswith("-security") else ""
+    if not (
+        found := re.search(rf"(?m)^(?:bookworm|trixie|(?:old)*stable){ending} (\S+)$", targets)
+    ):
         raise NostallError(
-            "apt's sources name no Debian mirror: pass a kernel.org tarball with --source"
+            f"apt's sources name no Debian mirror with {suite}: "
+            "pass a kernel.org tarball with --source"
         )
-    return found[1]
+    # The index of a suite that is no longer kept up has expired. Its signature still counts.
+    return f"deb [signed-by={KEYRING} check-valid-until=no] {found[1]} {suite} main\n"
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Apt:
             f"--config-file={self.work / 'apt.conf'}",
             f"-oDir::State::Lists={self.work / 'lists'}",
             f"-oDir::Cache={self.work}",
+            "-oAcquire::Languages=none",
             *(own_sources if self.suite else []),
         ]
 
@@ -54,8 +61,7 @@ class Apt:
         hooks = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
         (self.work / "apt.conf").write_text("".join(f"#clear APT::Update::{h};\n" for h in hooks))
         if self.suite:
-            line = f"deb [signed-by={KEYRING}] {_debian_mirror()} {self.suite} main\n"
-            (self.work / "sources.list").write_text(line)
+            (self.work / "sources.list").write_text(_source_line(self.suite))
         # One broken third-party repository fails the update, yet the download works.
         with contextlib.suppress(NostallError):
             run_step(
@@ -68,8 +74,19 @@ class Apt:
             raise NostallError(f"{package} depends on no {prefix}* package")
         return found[1]
 
+    def candidates(self, pattern: str) -> dict[str, str]:
+        """The newest version of each package on offer whose name matches."""
+        # With dpkg's status, what the host has installed would count as on offer.
+        query = "apt-cache", *self._options, f"-oDir::State::status={os.devnull}"
+        if not (found := process.run(*query, "search", "--names-only", pattern)):
+            return {}
+        names = [line.split()[0] for line in found.splitlines()]
+        policy = process.run(*query, "policy", *names)
+        return dict(re.findall(r"(?m)^(\S+):\n.*\n  Candidate: (\d\S*)$", policy))
+
     def extract(self, package: str, destination: Path) -> None:
         download = "apt-get", *self._options, "download", package
         run_step(f"Downloading {package}", *download, log=self.log, cwd=self.work)
         archive = next(self.work.glob(f"{package}_*.deb"))
         process.run("dpkg-deb", "--extract", archive, destination)
+        archive.unlink()

@@ -1,31 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Deciding whether a kernel must be built, and publishing the finished one."""
 
-import contextlib
-import fcntl
 import hashlib
 import os
 import platform
 import re
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from nostall import process
+from nostall import locks, process, resources
 from nostall.errors import NostallError
 from nostall.files import cache_dir, data_dir
-from nostall.kernel import kconfig
-from nostall.kernel.folders import patches_in, series_dir
+from nostall.kernel import kconfig, linux, manifest
+from nostall.kernel.patchset import Patch
 from nostall.lab import config, debian, source
-from nostall.lab.tree import sync_patches
+from nostall.lab.tree import lab_only, sync_source
 from nostall.lab.workspace import Workspace, remove_tree
 from nostall.progress import say
 
-BUILD_TOOLS = ("bc", "bison", "ccache", "depmod", "flex", "make", "pahole", "patch", "perl", "xz")
+BUILD_TOOLS = ("bc", "bison", "ccache", "depmod", "flex", "make", "pahole", "perl", "xz")
 # A guest reads its modules from the build it booted, so a rebuild must not remove that at once.
 BUILDS_KEPT = 4
-# Built outside the kernel's tree, each as FOLDER.ko. fpu_busy is for the tests alone.
-MODULES = (data_dir() / "modules/xtsproxy", Path(__file__).with_name("fpu_busy"))
 
 
 @dataclass(frozen=True)
@@ -46,55 +42,59 @@ class Kernel:
         return sorted(self.folder.glob("boot-modules/*.ko"))
 
 
-def lab_patches(series: str) -> list[Path]:
-    """What the lab's kernel gets on top of the series. Users never apply these."""
-    return patches_in(Path(__file__).parent / "lab-patches" / series)
+def _workspace(series: str, flavour: str, *, own: bool = False) -> Workspace:
+    """A user's source has a workspace of its own, so that it costs no build of Debian's."""
+    return Workspace(cache_dir() / "builds" / f"{series}-{flavour}{'-own' * own}", foreign=own)
 
 
 def workspace_for(series: str, flavour: str) -> Workspace:
-    return Workspace(cache_dir() / "builds" / f"{series}-{flavour}")
+    """The one that the last build used."""
+    return _workspace(series, flavour, own=bool(_workspace(series, flavour).own_source))
 
 
 def current_kernel(series: str, flavour: str) -> Kernel:
     """Bring the last build up to date, from the source that it used."""
-    return build_kernel(series, flavour, workspace_for(series, flavour).own_source)
+    return build_kernel(series, flavour, _workspace(series, flavour).own_source)
+
+
+def own_modules() -> list[Path]:
+    """Built outside the kernel's tree, each as FOLDER.ko. fpu_busy is for the tests alone."""
+    test_aid = resources.on_disk(resources.packaged("nostall.lab", "fpu_busy"))
+    return [data_dir() / "modules/xtsproxy", test_aid]
 
 
 def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Kernel:
     if flavour_name == config.DEBIAN:
         return _debian_kernel(series, own_source)
     flavour = config.FLAVOURS[flavour_name]
-    patches = patches_in(series_dir(series))
-    if not flavour.patched:
-        patches = []
-    elif not patches:
-        raise NostallError(
-            f"{series_dir(series)}/series lists no patch: restore it, or use --flavour stock"
-        )
-    else:
-        patches += lab_patches(series)
-    workspace = workspace_for(series, flavour.name)
+    features = manifest.load().series_named(series).features
+    patches = [*manifest.patches_of_series(series), *lab_only()] if flavour.patched else []
+    workspace = _workspace(series, flavour.name, own=bool(own_source))
     _check_host(workspace.root)
     module_files = [
-        file for module in MODULES for file in (module / "Kbuild", *sorted(module.glob("*.[ch]")))
+        file
+        for module in (own_modules() if "dm-crypt" in features else [])
+        for file in (module / "Kbuild", *sorted(module.glob("*.[ch]")))
     ]
-    options = flavour.options(series)
 
     with _locked(workspace.root):
         path = own_source.resolve() if own_source else source.debian_tarball(series)
         identity = source.identity(path)
-        finished = workspace.root / "finished"
-        kernel = Kernel(finished / _fingerprint(identity, options, [*patches, *module_files]))
+        other_series = own_source and linux.dotted(linux.release_in(path)[:2]) != series
+        options = flavour.options_for_any_release() if other_series else flavour.options(series)
+        fingerprint = _fingerprint(identity, options, patches, module_files)
+        kernel = Kernel(workspace.root / "finished" / fingerprint)
         if not kernel.folder.exists():
             process.require(*BUILD_TOOLS)
             workspace.log.write_text("")
             workspace.use_source(path, identity, series)
-            sync_patches(workspace.tree, workspace.originals, patches)
+            sync_source(workspace.tree, workspace.originals, patches)
             workspace.configure(options)
             workspace.compile(module_files)
             _publish(workspace, kernel)
         os.utime(kernel.folder)
-        workspace.remember_source(path if own_source else None)
+        for each in (workspace, _workspace(series, flavour.name)):
+            each.remember_source(path if own_source else None)
     return kernel
 
 
@@ -123,10 +123,13 @@ def _check_host(root: Path) -> None:
         )
 
 
-def _fingerprint(source_identity: str, options: kconfig.Options, files: list[Path]) -> str:
+def _fingerprint(
+    source_identity: str, options: kconfig.Options, patches: list[Patch], files: list[Path]
+) -> str:
     digest = hashlib.sha256()
     compiler = process.run("gcc", "--version")
-    for text in (source_identity, compiler, kconfig.format_options(options)):
+    code = repr([(patch.files, patch.hooks) for patch in patches])
+    for text in (source_identity, compiler, kconfig.format_options(options), code):
         digest.update(text.encode())
     for file in files:
         digest.update(hashlib.sha256(file.read_bytes()).digest())
@@ -145,14 +148,8 @@ def _publish(workspace: Workspace, kernel: Kernel) -> None:
         remove_tree(old.rename(partial))
 
 
-@contextlib.contextmanager
-def _locked(root: Path) -> Iterator[None]:
+def _locked(root: Path) -> AbstractContextManager[None]:
     root.mkdir(parents=True, exist_ok=True)
-    with (root / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say(f"Waiting for another build in {root}")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        os.set_inheritable(lock.fileno(), True)
-        yield
+    return locks.held(
+        root / "lock", lambda: say(f"Waiting for another build in {root}"), inherited=True
+    )

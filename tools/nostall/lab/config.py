@@ -2,10 +2,10 @@
 """Kernel flavours and their configuration."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from nostall import resources
 from nostall.errors import NostallError
-from nostall.files import data_dir
+from nostall.kernel.folders import shipped
 from nostall.kernel.kconfig import Options, parse_options
 
 
@@ -17,11 +17,32 @@ class Flavour:
 
     def options(self, series: str) -> Options:
         """What the flavour turns on; all else is off. Later fragments win."""
-        own = Path(__file__).parent / "configs"
-        files = [data_dir() / "Kconfig.fragment"]
+        options = dict(required_options())
         for name in self.fragments:
-            files += [own / f"{name}.config", *own.glob(f"{name}-{series}.config")]
-        return parse_options("\n".join(file.read_text() for file in files))
+            options |= {**_fragment(name), **_fragment(f"{name}-{series}")}
+        return options
+
+    def options_for_any_release(self) -> Options:
+        """All that some series turns on. Kconfig ignores the names that a kernel lacks.
+
+        A series turns off only what it has dropped, which a release beside it may still need.
+        """
+        options = dict(required_options())
+        for name in self.fragments:
+            options |= _fragment(name)
+            for series in shipped():
+                own = _fragment(f"{name}-{series}")
+                options |= {option: value for option, value in own.items() if value != "n"}
+        return options
+
+
+def required_options() -> Options:
+    return parse_options((resources.shipped() / "Kconfig.fragment").read_text())
+
+
+def _fragment(name: str) -> Options:
+    file = resources.packaged("nostall.lab", "configs") / f"{name}.config"
+    return parse_options(file.read_text() if file.is_file() else "")
 
 
 # Not built, so it has no configuration here.
@@ -36,14 +57,17 @@ FLAVOURS = {
 }
 
 
-def check_options(wanted: Options, actual: Options) -> None:
+def lost_options(wanted: Options, actual: Options) -> list[str]:
     """Kconfig drops an option without a word when its dependencies are unmet."""
-    lost = [
+    return [
         f"{name}={value} (got {actual.get(name, 'n')})"
         for name, value in wanted.items()
         if actual.get(name, "n") != value
     ]
-    if lost:
+
+
+def check_options(wanted: Options, actual: Options) -> None:
+    if lost := lost_options(wanted, actual):
         raise NostallError(
             f"the kernel's configuration lost {', '.join(lost)}. Check each option's "
             "dependencies in the kernel's Kconfig; some need a program, as BTF needs pahole."

@@ -10,13 +10,11 @@ from pathlib import Path
 
 from nostall.errors import NostallError
 from nostall.files import cache_dir
+from nostall.kernel import manifest
 from nostall.kernel.folders import nearest
-from nostall.kernel.linux import release_of
+from nostall.kernel.linux import release_in, release_of
 from nostall.lab.apt import Apt
 from nostall.progress import run_step, say
-
-# Debian 12 carries the other series itself.
-SUITES = {"7.3": "trixie-backports"}
 
 
 def debian_tarball(series: str) -> Path:
@@ -29,9 +27,10 @@ def debian_tarball(series: str) -> Path:
     if not shutil.which("apt-get"):
         raise NostallError(f"there is no apt-get to fetch {package} with. {remedy}")
 
+    suite = manifest.load().series_named(series).suite
     tarball.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
-        apt = Apt(Path(scratch), tarball.with_name("download.log"), SUITES.get(series))
+        apt = Apt(Path(scratch), tarball.with_name("download.log"), suite)
         apt.update()
         try:
             apt.extract(package, apt.work / "files")
@@ -65,6 +64,11 @@ def identity(source: Path) -> str:
         status = path.lstat()
         digest.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
     return digest.hexdigest()
+
+
+def series_for(source: Path) -> str:
+    """The series whose configuration and features the lab gives to a tree or tarball."""
+    return nearest(*release_in(source)[:2])
 
 
 def _check_series(tree: Path, source: Path, series: str) -> None:

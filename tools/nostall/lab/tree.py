@@ -1,44 +1,75 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Keeping a cached kernel tree equal to its source plus the current patches."""
 
-import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from nostall.files import write_atomically, write_if_changed
+from nostall import resources
+from nostall.files import write_atomically
+from nostall.kernel import fitting, linux, manifest, state, writing
 from nostall.kernel.diffs import apply_patches
 from nostall.kernel.folders import touched_files
+from nostall.kernel.patchset import Patch, read_patches, touched
+from nostall.text import encode
 
 ABSENT = ".absent"
 
 
-def sync_patches(tree: Path, originals: Path, patches: Sequence[Path]) -> None:
+def lab_only() -> list[Patch]:
+    """What the lab's kernel gets on top of the features. Users never apply these."""
+    return read_patches("lab", resources.packaged("nostall.lab", "patches"))
+
+
+def sync_source(
+    tree: Path, originals: Path, patches: Sequence[Patch], replacing: Iterable[str] = ()
+) -> None:
     """Bring `tree` to source + `patches`, rewriting only the files that differ.
 
-    `originals` keeps each file as it was before any patch touched it, or a marker if there was
-    none. It is written first, so an interruption at any point is repaired by the next call.
+    The source may have some release of their features, or of `replacing`. That comes out first.
     """
-    for name in set().union(*map(touched_files, patches)):
+    features = sorted({*replacing, *(p.feature for p in patches)} & {*manifest.load().features})
+    names = _keep_originals(tree, originals, touched(patches).union(*map(state.paths, features)))
+    files, absent = linux.read(originals, names), linux.absent_folders(tree)
+    for feature in features:
+        files = state.examine(feature, files, absent).unpatched()
+    write_files(tree, names, fitting.apply([patch.without(absent) for patch in patches], files))
+
+
+def sync_patches(tree: Path, originals: Path, patches: Sequence[Path]) -> None:
+    """As `sync_source`, with patch files."""
+    names = _keep_originals(tree, originals, set().union(*map(touched_files, patches)))
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = Path(scratch)
+        write_files(staged, names, linux.read(originals, names))
+        apply_patches(staged, patches)
+        write_files(tree, names, linux.read(staged, names))
+
+
+def _keep_originals(tree: Path, originals: Path, names: Iterable[str]) -> list[str]:
+    """Returns the name of each file that a patch has ever touched.
+
+    `originals` keeps each as it was before that, or a marker if there was none. It is written
+    first, so an interruption at any point is repaired by the next call.
+    """
+    for name in names:
         saved, marker = originals / name, originals / (name + ABSENT)
         if not saved.exists() and not marker.exists():
             if (tree / name).exists():
                 write_atomically(saved, (tree / name).read_bytes())
             else:
                 write_atomically(marker, b"")
+    kept = (path for path in originals.rglob("*") if path.is_file())
+    return [str(path.relative_to(originals)).removesuffix(ABSENT) for path in kept]
 
-    originals.mkdir(exist_ok=True)
-    names = [
-        str(path.relative_to(originals)).removesuffix(ABSENT)
-        for path in originals.rglob("*")
-        if path.is_file()
-    ]
-    with tempfile.TemporaryDirectory() as scratch:
-        staged = Path(scratch)
-        shutil.copytree(originals, staged, dirs_exist_ok=True)
-        apply_patches(staged, patches)
-        for name in names:
-            if (staged / name).exists():
-                write_if_changed(tree / name, (staged / name).read_bytes())
-            else:
-                (tree / name).unlink(missing_ok=True)
+
+def write_files(tree: Path, names: Iterable[str], wanted: Mapping[str, str]) -> None:
+    """Remove those of `names` that are not wanted. An unchanged file keeps its time, for make."""
+    present = linux.read(tree, names := sorted(names))
+    writing.write_all(
+        {
+            writing.destination(tree, name): encode(wanted[name]) if name in wanted else None
+            for name in names
+            if present.get(name) != wanted.get(name)
+        }
+    )

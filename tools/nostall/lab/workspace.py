@@ -10,7 +10,7 @@ from nostall import process
 from nostall.files import cache_dir, write_atomically, write_if_changed
 from nostall.kernel import kconfig
 from nostall.lab import config, source
-from nostall.progress import run_step
+from nostall.progress import run_step, say
 
 
 def remove_tree(path: Path) -> None:
@@ -33,6 +33,8 @@ def drop_unfinished_targets(objects: Path) -> None:
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    # The configuration was not written for its source, and may name options that this lacks.
+    foreign: bool = False
 
     @property
     def tree(self) -> Path:
@@ -91,8 +93,12 @@ class Workspace:
             return
         stamp.unlink(missing_ok=True)
         write_atomically(request, wanted)
-        self._make("Configuring", f"KCONFIG_ALLCONFIG={request}", "allnoconfig")
-        config.check_options(options, kconfig.parse_options((self.objects / ".config").read_text()))
+        self.make("Configuring", f"KCONFIG_ALLCONFIG={request}", "allnoconfig")
+        actual = kconfig.parse_options((self.objects / ".config").read_text())
+        if not self.foreign:
+            config.check_options(options, actual)
+        elif lost := config.lost_options(options, actual):
+            say(f"This kernel does not take {', '.join(lost)}. A test that needs one will fail.")
         request.rename(stamp)
 
     def compile(self, module_files: list[Path]) -> None:
@@ -100,13 +106,17 @@ class Workspace:
         if running.exists():
             drop_unfinished_targets(self.objects)
         running.touch()
-        self._make(f"Compiling the kernel (log: {self.log})", "bzImage", "modules")
+        self.make(f"Compiling the kernel (log: {self.log})", "bzImage", "modules")
+        if module_files:
+            self._compile_own_modules(module_files)
+        running.unlink()
+
+    def _compile_own_modules(self, module_files: list[Path]) -> None:
         for file in module_files:
             write_if_changed(self.own_modules / file.parent.name / file.name, file.read_bytes())
         folders = " ".join(sorted({f"{file.parent.name}/" for file in module_files}))
         write_if_changed(self.own_modules / "Kbuild", f"obj-m := {folders}\n".encode())
-        self._make("Compiling our modules", f"M={self.own_modules}", "modules")
-        running.unlink()
+        self.make("Compiling our modules", f"M={self.own_modules}", "modules")
 
     def install(self, destination: Path) -> None:
         """Write `bzImage` and `lib/modules/RELEASE`: all that a guest needs."""
@@ -116,7 +126,7 @@ class Workspace:
         shutil.copy(self.objects / "arch/x86/boot/bzImage", destination)
         for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
             shutil.copy(self.objects / name, modules)
-        for folder in (self.objects, self.own_modules):
+        for folder in filter(Path.exists, (self.objects, self.own_modules)):
             for name in (folder / "modules.order").read_text().split():
                 module = (folder / name).with_suffix(".ko")
                 process.run("objcopy", "--strip-debug", module, modules / module.name)
@@ -125,7 +135,7 @@ class Workspace:
         (modules / "source").symlink_to(self.tree)
         process.run("depmod", f"--basedir={destination}", release)
 
-    def _make(self, title: str, *arguments: str) -> None:
+    def make(self, title: str, *arguments: str) -> None:
         run_step(
             title,
             *("make", f"--jobs={len(os.sched_getaffinity(0))}", f"O={self.objects}"),
