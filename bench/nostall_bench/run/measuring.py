@@ -73,5 +73,5 @@ def main() -> None:
             print(json.dumps(part), flush=True)
 
 
-if __name__ == "_main__":
+if __name__ == "__main__":
     process.run_program(main)
