@@ -11,7 +11,7 @@ import pytest
 
 from booted import FEATURES, SERIES
 from nostall.crypt import drivers
-from nostall.lab.vm.initramfs import REPORT_PATTERNS, inside_lab
+from nostall.lab.vm.initramfs import REPORT_PATTERNS_NAME, inside_lab, own_file
 from nostall.process import run
 from nostall.sysctl import live
 from scripted_peer import BUFFER, LIMIT, Connection, own_namespace, set_limit
@@ -68,7 +68,8 @@ def kernel_log(request):
             text += os.read(log, 8192).decode(errors="replace")
     except BlockingIOError:
         os.close(log)
-    assert not re.search("|".join(REPORT_PATTERNS.read_text().splitlines()), text), text
+    patterns = own_file(REPORT_PATTERNS_NAME).read_text().splitlines()
+    assert not re.search("|".join(patterns), text), text
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nostall import process
+from nostall import process, resources
 from nostall.errors import NostallError
 
 LAB_MARKER = Path("/run/nostall-lab")
-REPORT_PATTERNS = Path(__file__).with_name("kernel-reports.txt")
+REPORT_PATTERNS_NAME = "kernel-reports.txt"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Job:
     share_workdir: bool
     modules: Path
     boot_modules: Sequence[Path]
+
+
+def own_file(name: str) -> Path:
+    return resources.on_disk(resources.packaged("nostall.lab.vm", name))
 
 
 def inside_lab() -> bool:
@@ -66,7 +70,6 @@ def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str]) -
         f"unset {' '.join(settings)}\n{_assignments(environment)}"
         f"cd {shlex.quote(str(job.workdir))} && exec /usr/bin/env -- {shlex.join(job.command)}\n"
     )
-    here = Path(__file__).parent
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / "bin").mkdir()
@@ -74,9 +77,9 @@ def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str]) -
         for module in job.boot_modules:
             shutil.copy(module, root)
         shutil.copy(_static_busybox(), root / "bin/busybox")
-        Path(shutil.copy(here / "init.sh", root / "init")).chmod(0o755)
-        shutil.copy(here / "supervise.sh", root / "job")
-        shutil.copy(REPORT_PATTERNS, root / "job")
+        Path(shutil.copy(own_file("init.sh"), root / "init")).chmod(0o755)
+        shutil.copy(own_file("supervise.sh"), root / "job")
+        shutil.copy(own_file(REPORT_PATTERNS_NAME), root / "job")
         (root / "job/settings.sh").write_bytes(os.fsencode(_assignments(settings)))
         (root / "job/command.sh").write_bytes(os.fsencode(command))
         process.run(
