@@ -57,6 +57,9 @@ def _output(text: str) -> Path:
 def _existing(text: str) -> Path:
     with paths.explained("use", path := Path(text)):
         path.stat()
+        if not (path.is_file() or path.is_dir()):
+            # A tarball is read more than once.
+            raise PathError("use", path, "it must be on disk, and is a pipe or a device")
         if not os.access(path, os.R_OK):
             raise PathError("use", path, "you have no permission to read it")
         return path.resolve()
