@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import json
+import os
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,22 @@ from nostall_bench.report import terminal, views
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("NOSTALL_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def device(tmp_path):
+    """Make a node like /dev/null or /dev/full, so that a bug cannot replace the real one."""
+
+    def make(name):
+        node = tmp_path / name
+        try:
+            os.mknod(node, stat.S_IFCHR | 0o666, os.makedev(1, {"null": 3, "full": 7}[name]))
+            node.open("wb").close()
+        except PermissionError:
+            pytest.skip("device nodes cannot be made and used here")
+        return node
+
+    return make
 
 
 @pytest.fixture
