@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * force_inline: call the cipher for each bio in the nearest place that is legal.
+ * Part of dm-crypt.c.
+ */
+
+#include <linux/interrupt.h>
+#include <linux/string_helpers.h>
+#include <asm/simd.h>
+
+#include "dm-crypt-inline-compat.h"
+
+/*
+ * force_inline leaves bios of this size to kcryptd, which spreads them over
+ * the CPUs. It is also the most that one softirq pass decrypts.
+ */
+#define DM_CRYPT_BULK_SIZE			131072
+
+/*
+ * Where force_inline called the cipher for a bio.
+ */
+enum crypt_path {
+	CRYPT_PATH_INLINE,		/* in the task that submitted or completed it */
+	CRYPT_PATH_SOFTIRQ,		/* on the way out of an interrupt */
+	CRYPT_PATH_WORKQUEUE,		/* in kcryptd: bulk I/O or an integrity recheck */
+	CRYPT_PATH_NO_SIMD,		/* in kcryptd, as the SIMD registers were taken */
+	CRYPT_NR_PATHS
+};
+
+struct crypt_path_stats {
+	unsigned long bios[CRYPT_NR_PATHS];
+};
+
+/*
+ * The reads that completed in interrupts on one CPU. The tasklet belongs to
+ * the module, so it outlives every bio and every target.
+ */
+struct crypt_bh_queue {
+	struct llist_head incoming;
+	struct llist_node *backlog;	/* oldest first; for the tasklet alone */
+	struct tasklet_struct tasklet;
+};
+
+static DEFINE_PER_CPU(struct crypt_bh_queue, crypt_bh_queues);
+
+static bool crypt_in_completion(struct convert_context *ctx)
+{
+	return container_of(ctx, struct dm_crypt_io, ctx)->inl.nowait;
+}
+
+/*
+ * in_interrupt() does not see a completion that runs in a task, under a
+ * spinlock or in an RCU read section.
+ */
+static bool crypt_may_wait(struct convert_context *ctx)
+{
+	return !crypt_in_completion(ctx) && !in_interrupt();
+}
+
+static bool crypt_skips_write_thread(struct dm_crypt_io *io)
+{
+	return io->inl.on && !io->inl.bulk;
+}
+
+static void kcryptd_inline_to_workqueue(struct dm_crypt_io *io, enum crypt_path path)
+{
+	this_cpu_inc(io->cc->inl.path_stats->bios[path]);
+	io->inl.nowait = false;
+	INIT_WORK(&io->work, kcryptd_crypt);
+	queue_work(io->cc->crypt_queue, &io->work);
+}
+
+static void kcryptd_inline_read(struct dm_crypt_io *io, enum crypt_path path)
+{
+	/*
+	 * Without SIMD registers an asynchronous software cipher would hand
+	 * each sector to cryptd. One work item for the whole bio is cheaper.
+	 * A synchronous one may take the registers without asking, which is
+	 * legal in any softirq except on a CPU that is going offline.
+	 */
+	if ((io->cc->inl.cipher_async || unlikely(cpu_is_offline(raw_smp_processor_id()))) &&
+	    !may_use_simd()) {
+		kcryptd_inline_to_workqueue(io, CRYPT_PATH_NO_SIMD);
+		return;
+	}
+
+	this_cpu_inc(io->cc->inl.path_stats->bios[path]);
+	io->inl.nowait = true;
+	kcryptd_crypt_read_convert(io);
+}
+
+/*
+ * Decrypt at most DM_CRYPT_BULK_SIZE, which any one bio here is below. Between
+ * passes the other softirqs run, and the core moves a long burst to ksoftirqd.
+ */
+static void kcryptd_bh(struct tasklet_struct *t)
+{
+	struct crypt_bh_queue *q = from_tasklet(q, t, tasklet);
+	unsigned int bytes = 0;
+
+	if (!q->backlog)
+		q->backlog = llist_reverse_order(llist_del_all(&q->incoming));
+
+	while (q->backlog) {
+		struct dm_crypt_io *io = llist_entry(q->backlog, struct dm_crypt_io, inl.bh_node);
+
+		bytes += io->base_bio->bi_iter.bi_size;
+		if (bytes > DM_CRYPT_BULK_SIZE)
+			break;
+
+		q->backlog = q->backlog->next;
+		kcryptd_inline_read(io, CRYPT_PATH_SOFTIRQ);
+	}
+
+	if (q->backlog || !llist_empty(&q->incoming))
+		tasklet_schedule(t);
+}
+
+/*
+ * A write comes from crypt_map(), which may sleep. A read comes from its
+ * completion, in any context.
+ */
+static void kcryptd_force_inline(struct dm_crypt_io *io)
+{
+	/* A recheck that fails writes an audit record, which can sleep. */
+	if (io->inl.bulk || unlikely(crypt_is_recheck(io))) {
+		kcryptd_inline_to_workqueue(io, CRYPT_PATH_WORKQUEUE);
+	} else if (bio_data_dir(io->base_bio) == WRITE) {
+		this_cpu_inc(io->cc->inl.path_stats->bios[CRYPT_PATH_INLINE]);
+		kcryptd_crypt_write_convert(io);
+	} else if (!in_interrupt() && !irqs_disabled()) {
+		kcryptd_inline_read(io, CRYPT_PATH_INLINE);
+	} else {
+		/*
+		 * No cipher may run in a hard interrupt. It may in a softirq,
+		 * but the block layer's completes any number of bios at once.
+		 */
+		struct crypt_bh_queue *q = this_cpu_ptr(&crypt_bh_queues);
+
+		llist_add(&io->inl.bh_node, &q->incoming);
+		tasklet_schedule(&q->tasklet);
+	}
+}
+
+static bool crypt_is_bulk(struct crypt_config *cc, struct bio *bio)
+{
+	/* Writes to a zoned device must stay in order, whatever their size. */
+	if (bio_data_dir(bio) == WRITE && test_bit(DM_CRYPT_WRITE_INLINE, &cc->flags))
+		return false;
+
+	/* bio_put() warns if a softirq ends the tail of a large io_uring read. */
+	if (crypt_bio_cache_needs_task() && bio_data_dir(bio) == READ &&
+	    (bio->bi_opf & (REQ_ALLOC_CACHE | REQ_POLLED)) == REQ_ALLOC_CACHE)
+		return true;
+
+	if (!crypt_can_inline_integrity_read() && bio_data_dir(bio) == READ && cc->cipher_auth)
+		return true;
+
+	return bio->bi_iter.bi_size >= DM_CRYPT_BULK_SIZE;
+}
+
+/* Called before the split, which max_read_size and max_write_size can make finer. */
+static void crypt_inline_map(struct crypt_config *cc, struct bio *bio)
+{
+	struct dm_crypt_io *io = dm_per_bio_data(bio, cc->per_bio_data_size);
+
+	io->inl.on = cc->inl.in_table;
+	io->inl.bulk = crypt_is_bulk(cc, bio);
+	io->inl.nowait = false;
+}
+
+static struct crypto_tfm *crypt_base_tfm(struct crypt_config *cc)
+{
+	if (crypt_integrity_aead(cc))
+		return crypto_aead_tfm(any_tfm_aead(cc));
+
+	return crypto_skcipher_tfm(any_tfm(cc));
+}
+
+static bool crypt_cipher_is_async(struct crypt_config *cc)
+{
+	return crypt_base_tfm(cc)->__crt_alg->cra_flags & CRYPTO_ALG_ASYNC;
+}
+
+/* Why this target's reads cannot be decrypted where they complete, or NULL. */
+static char *crypt_inline_refusal(struct crypt_config *cc)
+{
+	/* They allocate a request and wait for a cipher, for each sector. */
+	if (cc->iv_gen_ops == &crypt_iv_eboiv_ops ||
+	    cc->iv_gen_ops == &crypt_iv_elephant_ops)
+		return "force_inline cannot be used: the IV generator can sleep";
+
+	/*
+	 * s390 may wait for a crypto card, without CRYPTO_TFM_REQ_MAY_SLEEP.
+	 * Its asynchronous driver leaves that to a thread.
+	 */
+	if (strstr(crypto_tfm_alg_name(crypt_base_tfm(cc)), "(paes)") && !crypt_cipher_is_async(cc))
+		return "force_inline cannot be used: the paes cipher can sleep";
+
+	return NULL;
+}
+
+/*
+ * dm_read_arg_group(), with room for force_inline and for integrity_key_size,
+ * which the stock limit does not count.
+ */
+static int crypt_inline_read_args(const struct dm_arg *stock, struct dm_arg_set *as,
+				  unsigned int *count, char **error)
+{
+	const struct dm_arg limit = { stock->min, stock->max + 2, stock->error };
+
+	return dm_read_arg_group(&limit, as, count, error);
+}
+
+static int crypt_inline_ctr(struct dm_target *ti)
+{
+	struct crypt_config *cc = ti->private;
+	char *refusal = crypt_inline_refusal(cc);
+
+	if (refusal && cc->inl.in_table) {
+		ti->error = refusal;
+		return -EINVAL;
+	}
+
+	cc->inl.cipher_async = crypt_cipher_is_async(cc);
+
+	cc->inl.path_stats = alloc_percpu(struct crypt_path_stats);
+	if (!cc->inl.path_stats) {
+		ti->error = "Cannot allocate force_inline per-CPU data";
+		return -ENOMEM;
+	}
+
+	return 0;
+}
+
+static void crypt_inline_dtr(struct crypt_config *cc)
+{
+	free_percpu(cc->inl.path_stats);
+}
+
+static unsigned long crypt_path_count(struct crypt_config *cc, enum crypt_path path)
+{
+	unsigned long sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(cc->inl.path_stats, cpu)->bios[path]);
+
+	return sum;
+}
+
+static void crypt_inline_status(struct crypt_config *cc, char *result, unsigned int maxlen)
+{
+	unsigned int sz = 0;
+
+	DMEMIT("force_inline=%s inline=%lu softirq=%lu workqueue=%lu no_simd=%lu",
+	       str_on_off(cc->inl.in_table),
+	       crypt_path_count(cc, CRYPT_PATH_INLINE),
+	       crypt_path_count(cc, CRYPT_PATH_SOFTIRQ),
+	       crypt_path_count(cc, CRYPT_PATH_WORKQUEUE),
+	       crypt_path_count(cc, CRYPT_PATH_NO_SIMD));
+}
+
+static void __init crypt_inline_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		tasklet_setup(&per_cpu(crypt_bh_queues, cpu).tasklet, kcryptd_bh);
+}
+
+static void __exit crypt_inline_exit(void)
+{
+	int cpu;
+
+	/* The pass that ended the last bio may still be on its way out. */
+	for_each_possible_cpu(cpu)
+		tasklet_kill(&per_cpu(crypt_bh_queues, cpu).tasklet);
+}
