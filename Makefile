@@ -64,6 +64,7 @@ lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file mypy-host.ini
 	$(BIN)/lint-imports --no-cache
 	shellcheck .ci/run scripts/setup tools/nostall/lab/vm/*.sh
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running other programs."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import shlex
@@ -11,13 +13,13 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Union
 
 from nostall import streams
 from nostall.errors import NostallError
 from nostall.text import printable
 
-Argument = str | int | Path
+Argument = Union[str, int, Path]
 
 # Debian keeps these off an ordinary user's PATH, though depmod and the like need no root.
 SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
@@ -78,7 +80,7 @@ class CommandError(NostallError):
 @contextlib.contextmanager
 def background(
     *command: Argument, env: Mapping[str, str] | None = None, **options: Any
-) -> Iterator["subprocess.Popen[str]"]:
+) -> Iterator[subprocess.Popen[str]]:
     """Run a command for the length of a `with` block, then end it and its children."""
     words = [str(word) for word in command]
     require(words[0])

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Telling the user, on standard error, what is going on."""
 
+from __future__ import annotations
+
 import shlex
 import subprocess
 import sys

@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import atexit
 import shutil
+import sys
 import tempfile
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
+    if sys.version_info >= (3, 11):
+        from importlib.resources.abc import Traversable as Traversable
+    else:
+        from importlib.abc import Traversable as Traversable
 
 
 def packaged(package: str, name: str) -> Traversable:

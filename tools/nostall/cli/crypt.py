@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """nostall crypt"""
 
+from __future__ import annotations
+
 import json
 import textwrap
 from dataclasses import asdict

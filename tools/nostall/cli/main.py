@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The `nostall` command."""
 
+from __future__ import annotations
+
 import importlib
 import signal
 from typing import Any
 
 import click
 
+from nostall.cli import full_install
 from nostall.errors import NostallError
 from nostall.process import run_program
 from nostall.progress import say
@@ -24,6 +27,7 @@ COMMANDS = (
     "trace",
     "vm",
 )
+_LAB_COMMANDS = ("bench", "compare", "demo", "report", "vm")
 
 
 class LazyGroup(click.Group):
@@ -35,6 +39,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name in _LAB_COMMANDS and not full_install.is_present():
+            return full_install.stand_in(cmd_name)
         command: click.Command = getattr(
             importlib.import_module(f"nostall.cli.{cmd_name}"), cmd_name
         )

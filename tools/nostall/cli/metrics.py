@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """nostall metrics"""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import click

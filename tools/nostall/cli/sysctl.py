@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """nostall sysctl"""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os

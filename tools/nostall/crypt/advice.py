@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What would make a volume faster."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Iterator

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Finding device-mapper devices, from sysfs."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass
 from pathlib import Path

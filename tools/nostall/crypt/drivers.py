@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The kernel's cipher drivers, from /proc."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 import time

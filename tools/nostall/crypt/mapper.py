@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """dm-crypt devices of the running kernel, through dmsetup. Keys travel on pipes only."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 from collections.abc import Iterator
@@ -22,7 +24,7 @@ class InlineStatus:
     paths: dict[str, int]
 
     @classmethod
-    def parse(cls, text: str) -> "InlineStatus | None":
+    def parse(cls, text: str) -> InlineStatus | None:
         """None if there is no crypt target. A volume has several while it is re-encrypted."""
         rows = [row for row in map(str.split, text.splitlines()) if row[2:3] == ["crypt"]]
         if not rows:
@@ -36,7 +38,7 @@ class InlineStatus:
         return cls(int(rows[0][0]), all(modes) if modes else None, paths)
 
     @classmethod
-    def parse_all(cls, text: str) -> dict[str, "InlineStatus"]:
+    def parse_all(cls, text: str) -> dict[str, InlineStatus]:
         """By volume. Asked about all devices, dmsetup begins each target's line with a name."""
         targets: dict[str, str] = {}
         for name, line in re.findall(r"(?m)^(.+): (\d+ \d+ crypt\b.*)$", text):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The udev rule that turns force_inline on whenever a volume is opened."""
 
+from __future__ import annotations
+
 import re
 import shutil
 from pathlib import Path

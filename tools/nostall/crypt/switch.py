@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Turning force_inline on or off: first a plan, which changes nothing, then carrying it out."""
 
+from __future__ import annotations
+
 import contextlib
 from dataclasses import dataclass
 

@@ -22,14 +22,13 @@ class CryptTable:
 
     @classmethod
     def parse(cls, text: str) -> "CryptTable":
-        match text.split():
-            case [start, sectors, "crypt", cipher, key, iv_offset, device, offset, *rest] if (
-                len(text.strip().splitlines()) == 1
-            ):
-                offsets = int(iv_offset), int(offset)
-                return cls(int(sectors), cipher, key, device, *offsets, tuple(rest[1:]), int(start))
-        # The text holds a key, so it is not quoted.
-        raise NostallError("the table is not a single dm-crypt target: name a crypt volume")
+        words = text.split()
+        if len(words) < 8 or words[2] != "crypt" or len(text.strip().splitlines()) != 1:
+            # The text holds a key, so it is not quoted.
+            raise NostallError("the table is not a single dm-crypt target: name a crypt volume")
+        start, sectors, _, cipher, key, iv_offset, device, offset, *rest = words
+        offsets = int(iv_offset), int(offset)
+        return cls(int(sectors), cipher, key, device, *offsets, tuple(rest[1:]), int(start))
 
     def line(self) -> str:
         """The text for dmsetup's standard input. It holds the key."""

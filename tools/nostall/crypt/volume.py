@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """All that `nostall crypt status` knows of one volume."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from nostall.crypt import drivers, mapper, persist

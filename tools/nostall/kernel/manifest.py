@@ -3,22 +3,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nostall import resources
+from nostall import resources, toml
 from nostall.errors import NostallError
 from nostall.kernel.patchset import Patch, read_patches
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
+    from nostall.resources import Traversable
 
 # From the least to the most. Each includes those before it.
 LEVELS = ("applied", "compiled", "booted")
@@ -71,8 +65,8 @@ def folder() -> Traversable:
 def load() -> Manifest:
     file = folder() / "series.toml"
     try:
-        table = tomllib.loads(file.read_bytes().decode())
-    except tomllib.TOMLDecodeError as error:
+        table = toml.loads(file.read_bytes().decode())
+    except toml.TOMLDecodeError as error:
         raise NostallError(f"{file} is not TOML: {error}") from None
     features = {name: Feature(**entry) for name, entry in table["features"].items()}
     releases = {

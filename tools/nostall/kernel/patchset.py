@@ -12,7 +12,7 @@ from nostall.errors import NostallError
 from nostall.text import decode
 
 if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
+    from nostall.resources import Traversable
 
 # Vendors strip these from a tree, and no kernel is built from them.
 OPTIONAL_FOLDERS = ("Documentation/", "tools/")

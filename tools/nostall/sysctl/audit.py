@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The result of `audit` and `check`, and its JSON form."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Replacing a file so that a kill or a power cut leaves the old one or the new one."""
 
+from __future__ import annotations
+
 import os
 import stat
 from pathlib import Path

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A profile or file in another tool's form."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -122,7 +124,7 @@ def ansible(files: Sequence[File], items: Sequence[Item]) -> Export:
             "      changed_when: false",
         ]
     paths = [f"{LOCAL_FOLDER}/{_plain_name(file)}" for file in files]
-    for number, (file, path) in enumerate(zip(files, paths, strict=True)):
+    for number, (file, path) in enumerate(zip(files, paths)):
         lines += [
             f"    - name: Install {path}",
             "      ansible.builtin.copy:",

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A finding, and the codes that one can have. A code never changes its meaning."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 

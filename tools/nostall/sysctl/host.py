@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The facts about a machine, beyond its sysctl files, that decide what those files do."""
 
+from __future__ import annotations
+
 import functools
 import os
 import re

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What is known about keys and kernel versions: the contents of keys.toml."""
 
+from __future__ import annotations
+
 import functools
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nostall import resources
+from nostall import resources, toml
 from nostall.errors import NostallError
 
 Version = tuple[int, int]
@@ -69,7 +70,7 @@ def show_version(version: Version) -> str:
 
 @functools.cache
 def _data() -> dict[str, Any]:
-    return tomllib.loads(resources.text("nostall.sysctl", "keys.toml"))
+    return toml.loads(resources.text("nostall.sysctl", "keys.toml"))
 
 
 @functools.cache

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Settings of the running kernel."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Iterable, Iterator

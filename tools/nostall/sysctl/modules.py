@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Which modules a kernel has, and which of them are there when the loader runs at boot."""
 
+from __future__ import annotations
+
 import re
 from typing import NamedTuple
 

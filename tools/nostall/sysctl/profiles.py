@@ -11,7 +11,7 @@ from nostall import paths, resources
 from nostall.errors import NostallError
 
 if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
+    from nostall.resources import Traversable
 
 COLLAPSE_LIMIT_KEY = "net.ipv4.tcp_collapse_max_bytes"
 COLLAPSE_LIMIT_BYTES = 6 << 20

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """From a path and a host to buffer sizes."""
 
+from __future__ import annotations
+
 import math
 import textwrap
 from collections.abc import Iterator

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What `undo` needs, kept on disk: one snapshot for each `apply`, the newest on top."""
 
+from __future__ import annotations
+
 import base64
 import contextlib
 import json

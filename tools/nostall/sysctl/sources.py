@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Which files the loaders read, in what order, and which they pass over."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,7 +46,7 @@ class Sources(NamedTuple):
     unlisted: Sequence[File] = ()  # folders that could not be read
 
     @classmethod
-    def of(cls, files: Iterable[File]) -> "Sources":
+    def of(cls, files: Iterable[File]) -> Sources:
         """These files alone, as if they were in one sysctl.d."""
         ordered = in_boot_order(files)
         return cls(ordered, ordered)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Which key a wrong name was meant to be."""
 
+from __future__ import annotations
+
 import functools
 import re
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A file's lines, as systemd-sysctl 252 and procps 4 each read them."""
 
+from __future__ import annotations
+
 import re
 from typing import NamedTuple
 

@@ -41,7 +41,7 @@ def commit(change: Change, target: Target, store: Path) -> None:
             restore(saved, target)
         except (NostallError, OSError) as second:
             raise NostallError(f"{reason}. Putting things back failed too: {second}") from None
-        if isinstance(error, NostallError | OSError):
+        if isinstance(error, (NostallError, OSError)):
             failure = type(error) if isinstance(error, NostallError) else NostallError
             raise failure(f"{reason}. Everything was put back") from None
         raise

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the kernel makes of the text that is written to a key."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -67,18 +69,17 @@ def same(written: str, read: str) -> bool:
 def write(key: Key | None, path: str, text: str, context: Context) -> Outcome:
     if key is None or key.type in UNPREDICTED_TYPES:
         return Outcome(normalised(key, text), certain=False)
-    match key.type:
-        case "read-only":
-            return Outcome(None, "the key is read-only")
-        case "text":
-            kept = decode(encode(text)[: key.max])
-            return Outcome(kept, ignored=text[len(kept) :])
-        case "ports":
-            return _write_ports(text)
-        case "congestion" | "qdisc":
-            if (name := text[:_MAX_NAME]) in context.algorithms(key.type):
-                return Outcome(name, ignored=text[_MAX_NAME:])
-            return Outcome(None, f"it has nothing called {quoted(text)}")
+    if key.type == "read-only":
+        return Outcome(None, "the key is read-only")
+    if key.type == "text":
+        kept = decode(encode(text)[: key.max])
+        return Outcome(kept, ignored=text[len(kept) :])
+    if key.type == "ports":
+        return _write_ports(text)
+    if key.type in ("congestion", "qdisc"):
+        if (name := text[:_MAX_NAME]) in context.algorithms(key.type):
+            return Outcome(name, ignored=text[_MAX_NAME:])
+        return Outcome(None, f"it has nothing called {quoted(text)}")
     outcome = _write_numbers(key, path, text, context, context.hz or 1000)
     if not context.hz and key.type not in ("int", "uint", "u8", "ulong"):
         slowest = _write_numbers(key, path, text, context, 100)

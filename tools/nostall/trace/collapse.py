@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Does this host stall in TCP collapse, and on which connections?"""
 
+from __future__ import annotations
+
 import contextlib
 from collections import Counter
 from pathlib import Path

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the three trace tools share."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import re

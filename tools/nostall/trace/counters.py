@@ -14,8 +14,8 @@ def parse(text: str) -> Counter[str]:
     return Counter(
         {
             group + name: int(count)
-            for (group, names), (_, counts) in zip(lines[::2], lines[1::2], strict=True)
-            for name, count in zip(names.split(), counts.split(), strict=True)
+            for (group, names), (_, counts) in zip(lines[::2], lines[1::2])
+            for name, count in zip(names.split(), counts.split())
         }
     )
 

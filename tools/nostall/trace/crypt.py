@@ -43,7 +43,7 @@ def watch(seconds: float) -> Trace:
             trace.notes.append(str(error))
         before = _finished(folders)
         trace.seconds = common.wait(seconds)
-        requests, milliseconds = (b - a for a, b in zip(before, _finished(folders), strict=True))
+        requests, milliseconds = (b - a for a, b in zip(before, _finished(folders)))
     trace.kernel_counts = {"requests": requests}
 
     if not trace.probe:

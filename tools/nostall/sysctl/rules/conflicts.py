@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Findings about lines that lose: to a later line, to another key, or under one loader."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from nostall.sysctl import names, profiles, simulation

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Findings about whole files, and lines that are not settings at all."""
 
+from __future__ import annotations
+
 import codecs
 import errno
 import re
@@ -14,7 +16,7 @@ from nostall.sysctl.sources import LOCAL_FOLDER, VOLATILE_FOLDER, File
 from nostall.sysctl.syntax import Parsed
 from nostall.text import decode
 
-_SETTING = re.compile(rb"(?m)^[ \t]*+-?[a-z]++[./][^\s=]++[ \t]*+=")
+_SETTING = re.compile(rb"(?m)^[ \t]*-?[a-z]+[./][^\s=]+[ \t]*=")
 _SET_ASIDE = re.compile(
     r"(?i)~$|/readme|\.(bak|backup|old|orig|save|swp|off|disabled|example|sample|dist"
     r"|dpkg-\w+|ucf-\w+|rpm\w+|pac\w+|nostall-partial)\b[^/]*$"

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Findings about one line: its key is not there, or its value is not taken as it was meant."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
@@ -51,40 +53,39 @@ def _about(write: Write, code: str, message: str, mild: bool = False) -> Finding
 
 def _absent(write: Write, key: Key, host: Host, mild: bool) -> Iterator[Finding]:
     path, series = write.step.path, keys.show_version(host.version)
-    match write.absence:
-        case "malformed":
-            yield from _malformed(write)
-        case "misspelt":
-            meant = names.dotted(spelling.intended(path) or "")
-            yield _about(write, "misspelt-key", f"There is no such key. Write {meant}.", mild)
-        case "removed":
-            advice = key.advice or "Delete the line."
-            message = f"Linux {key.removed} and later do not have this key. {advice}"
-            yield _about(write, "removed-key", message, mild)
-        case "too-old":
-            message = f"Linux {series} does not have this key yet. Delete the line, or upgrade."
-            yield _about(write, "missing-key", message, mild)
-        case "unpatched":
-            message = (
-                "This kernel lacks the nostall TCP patch, so the line does nothing. Boot a "
-                "patched kernel, or delete the line."
-            )
-            yield _about(write, "needs-patch", message, mild)
-        case "module":
-            message = (
-                f"This key exists only once {key.module} is loaded, and nothing loads that "
-                "before the files are read at boot. Name it in a file in /etc/modules-load.d."
-            )
-            yield _about(write, "module-not-loaded", message, mild)
-        case "interface":
-            message = (
-                f"There is no interface {keys.interface_of(path)} now. udev sets the key if one "
-                "appears; otherwise correct the name."
-            )
-            yield _about(write, "missing-key", message, mild=True)
-        case _:
-            message = "This kernel was built without this key. Delete the line, or prefix a -."
-            yield _about(write, "missing-key", message, mild)
+    if write.absence == "malformed":
+        yield from _malformed(write)
+    elif write.absence == "misspelt":
+        meant = names.dotted(spelling.intended(path) or "")
+        yield _about(write, "misspelt-key", f"There is no such key. Write {meant}.", mild)
+    elif write.absence == "removed":
+        advice = key.advice or "Delete the line."
+        message = f"Linux {key.removed} and later do not have this key. {advice}"
+        yield _about(write, "removed-key", message, mild)
+    elif write.absence == "too-old":
+        message = f"Linux {series} does not have this key yet. Delete the line, or upgrade."
+        yield _about(write, "missing-key", message, mild)
+    elif write.absence == "unpatched":
+        message = (
+            "This kernel lacks the nostall TCP patch, so the line does nothing. Boot a "
+            "patched kernel, or delete the line."
+        )
+        yield _about(write, "needs-patch", message, mild)
+    elif write.absence == "module":
+        message = (
+            f"This key exists only once {key.module} is loaded, and nothing loads that "
+            "before the files are read at boot. Name it in a file in /etc/modules-load.d."
+        )
+        yield _about(write, "module-not-loaded", message, mild)
+    elif write.absence == "interface":
+        message = (
+            f"There is no interface {keys.interface_of(path)} now. udev sets the key if one "
+            "appears; otherwise correct the name."
+        )
+        yield _about(write, "missing-key", message, mild=True)
+    else:
+        message = "This kernel was built without this key. Delete the line, or prefix a -."
+        yield _about(write, "missing-key", message, mild)
 
 
 def _malformed(write: Write) -> Iterator[Finding]:

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Findings about buffer sizes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from nostall.sysctl import profiles, simulation, values
