@@ -16,8 +16,8 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, ge
 
 from nostall.text import quoted
 
-# No counter is wider, and products of such numbers stay finite.
-LARGEST = 2**64
+# Thirty years of nanoseconds. It fits the plots' 64-bit integers, and products stay finite.
+LARGEST = 10**18
 
 
 class Least(NamedTuple):

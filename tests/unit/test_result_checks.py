@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A result is checked as it loads. What passes can be shown, and what fails is named."""
 
+import contextlib
 import copy
+import io
 import json
 import math
 import resource
@@ -15,7 +17,7 @@ from click.testing import CliRunner
 
 from nostall.cli.main import nostall
 from nostall.errors import NostallError
-from nostall_bench import harness, result
+from nostall_bench import harness, result, schema
 from nostall_bench.report import plots, spreadsheet, terminal, views
 from nostall_bench.run import measuring
 from nostall_bench.tcp.settings import PathSettings
@@ -139,13 +141,14 @@ def test_no_number_anywhere_may_be_infinite_or_negative(saved_result, name):
     assert may_be_negative == differences.get(name, set())
 
 
+@pytest.mark.filterwarnings("ignore")  # of axes that span nothing, or too much
 @pytest.mark.parametrize("draw", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", NAMES)
 def test_whatever_passes_the_check_can_be_shown(saved_result, name, draw):
     saved, passed = shortened(saved_result(name)), 0
     original = parsed(saved)
     for place, value in places(saved):
-        extremes = (0, 5e-324, 2**64) if type(value) in (int, float) else (type(value)(),)
+        extremes = (0, 5e-324, schema.LARGEST) if type(value) in (int, float) else (type(value)(),)
         for wrong in (ABSENT, None, *extremes):
             try:
                 view = parsed(changed(saved, place, wrong))
@@ -155,7 +158,8 @@ def test_whatever_passes_the_check_can_be_shown(saved_result, name, draw):
             spreadsheet.render([view])
             views.mismatches([original, view])
             if draw and place[0] == "runs" and "row" not in place:
-                terminal.show(view, everything=True)
+                with contextlib.redirect_stdout(io.StringIO()):
+                    terminal.show(view, everything=True)
                 for plot in plots.of(view.result):
                     plots.as_svg(plot.figure)
             passed += 1
