@@ -55,6 +55,14 @@ def test_only_the_working_directory_is_written(shell, tmp_path):
     assert not (tmp_path / "outside").exists()
 
 
+def test_a_command_can_replace_a_file_in_the_working_directory(vm_run, tmp_path):
+    (tmp_path / "out.prom").write_text("old")
+    command = sys.executable, "-m", "nostall", "metrics", "--out", "out.prom"
+    assert vm_run("--", *command, cwd=tmp_path).returncode == 0
+    assert [file.name for file in tmp_path.iterdir()] == ["out.prom"]
+    assert "nostall_" in (tmp_path / "out.prom").read_text()
+
+
 def test_temporary_files_do_not_meet_the_hosts(shell):
     done = shell('ls -A "$TMPDIR" && mktemp')
     assert done.stdout.startswith(b"/run/tmp/")

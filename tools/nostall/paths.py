@@ -120,7 +120,8 @@ def _check_replaceable(path: Path, target: Path) -> None:
     folder = next(each for each in target.parents if each.exists())
     with contextlib.ExitStack() as stack:
         try:
-            trial = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            # On 9p, a file with no name cannot be given a mode.
+            trial = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix="."))
         except OSError as error:
             reason = f"no file can be made in {folder} ({error.strerror})"
             raise PathError("write", path, reason) from None
