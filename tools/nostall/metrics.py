@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The collapse and dm-crypt counters, and drift from the sysctl files, as Prometheus text."""
 
+from __future__ import annotations
+
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -9,11 +12,12 @@ from typing import NamedTuple
 from nostall import process
 from nostall.crypt.mapper import XTSPROXY_PARAMETERS, InlineStatus, xtsproxy_counts
 from nostall.errors import NostallError
-from nostall.sysctl import live, names, profiles, rules, sources
+from nostall.sysctl import live, names, profiles, sources, waiving
 from nostall.sysctl.findings import SEVERITIES
 from nostall.sysctl.host import Target
 from nostall.sysctl.prediction import predict
 from nostall.sysctl.rules.surroundings import drifted
+from nostall.sysctl.sources import File
 from nostall.trace import counters
 
 _SLICE_PREFIX = "TCPCollapseSlice"
@@ -30,6 +34,10 @@ _TCP_COUNTERS = {
     "TCPCollapseSliceFreed": ("collapse_slice_freed_bytes", "Bytes that slices freed."),
     "TCPCollapseSliceShort": ("collapse_slices_short", "Slices that did not make room."),
     "TCPCollapseSliceEvicted": ("collapse_slice_evicted_bytes", "Bytes that slices evicted."),
+    "TCPCollapseOverdraft": (
+        "collapse_overdrafts",
+        "Segments admitted beyond the buffer while slices caught up.",
+    ),
 }
 
 
@@ -82,22 +90,33 @@ def _crypt() -> Iterator[Sample]:
             yield Sample("nostall_xtsproxy_requests_total", meaning, count, {"route": route})
 
 
-def _sysctl() -> Iterator[Sample]:
-    target = Target()
+def sysctl_samples(target: Target) -> Iterator[Sample]:
     prediction = predict(sources.discover(target.root), target, whole_host=True)
+    sifted = waiving.judge(prediction, target)
+    may_drift = {each.finding.key for each in sifted.waived if each.finding.code == "drift"}
     for path, differs in sorted(drifted(prediction).items()):
         meaning = "Whether a key's live value differs from the one that the files give at boot."
-        yield Sample("nostall_sysctl_drift", meaning, int(differs), {"key": names.dotted(path)})
-    found = Counter(finding.severity for finding in rules.judge(prediction))
+        if (key := names.dotted(path)) not in may_drift:
+            yield Sample("nostall_sysctl_drift", meaning, int(differs), {"key": key})
+    used = {each.waiver for each in sifted.waived}
+    for state, count in (
+        ("used", len(used)),
+        ("stale", len(sifted.stale)),
+        ("expired", len(sifted.expired)),
+    ):
+        meaning = "Waivers of the audit's findings."
+        yield Sample("nostall_sysctl_waivers", meaning, count, {"state": state})
+    found = Counter(finding.severity for finding in sifted.findings)
     for severity in SEVERITIES:
-        meaning = "Findings of `nostall sysctl audit`."
+        meaning = "Findings of `nostall sysctl audit` that are not waived."
         yield Sample("nostall_sysctl_findings", meaning, found[severity], {"severity": severity})
 
 
-def collect(say: Callable[[str], None]) -> list[Sample]:
+def collect(say: Callable[[str], None], waivers: File | None = None) -> list[Sample]:
     """One source that fails does not cost the others."""
     samples = []
-    for name, collector in (("tcp", _tcp), ("crypt", _crypt), ("sysctl", _sysctl)):
+    sysctl = functools.partial(sysctl_samples, Target(waivers=waivers))
+    for name, collector in (("tcp", _tcp), ("crypt", _crypt), ("sysctl", sysctl)):
         try:
             samples += list(collector())
             success = 1

@@ -9,14 +9,17 @@ import click
 
 from nostall import paths
 from nostall.cli import pathtypes
+from nostall.cli.sysctl_options import waivers_option
 from nostall.metrics import collect, render
 from nostall.progress import say
+from nostall.sysctl.sources import File
 
 
 @click.command()
 @click.option(
     "--out", type=pathtypes.OUTPUT, help="Replace this file atomically, instead of printing."
 )
-def metrics(out: Path | None) -> None:
+@waivers_option
+def metrics(out: Path | None, waivers: File | None) -> None:
     """Print Prometheus text for node_exporter's textfile collector."""
-    paths.write(out or paths.STANDARD, render(collect(say)).encode())
+    paths.write(out or paths.STANDARD, render(collect(say, waivers)).encode())

@@ -6,11 +6,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nostall.sysctl import keys, names, rules, simulation, sources, spelling, syntax
+from nostall.sysctl import keys, names, simulation, sources, spelling, syntax, waiving
 from nostall.sysctl.findings import Finding
 from nostall.sysctl.given import read_files
 from nostall.sysctl.host import Target
 from nostall.sysctl.prediction import Prediction, predict
+from nostall.sysctl.root import Root
 from nostall.sysctl.sources import Sources
 from nostall.text import printable
 
@@ -32,6 +33,7 @@ class Report(NamedTuple):
     files: Sequence[str]
     settings: Mapping[str, Setting]
     findings: Sequence[Finding]
+    waived: Sequence[waiving.Waived] = ()
 
     @property
     def failed(self) -> bool:
@@ -44,23 +46,27 @@ class Report(NamedTuple):
             "files": self.files,
             "settings": {name: setting._asdict() for name, setting in self.settings.items()},
             "findings": [finding._asdict() for finding in self.findings],
+            "waived": [each.as_json() for each in self.waived],
         }
 
 
 def audit(target: Target) -> Report:
-    return report(predict(sources.discover(target.root), target, whole_host=True))
+    return report(predict(sources.discover(target.root), target, whole_host=True), target)
 
 
 def check(given: Iterable[str], target: Target) -> Report:
-    return report(predict(Sources.of(read_files(given)), target, whole_host=False))
+    return report(predict(Sources.of(read_files(given)), target, whole_host=False), target)
 
 
-def report(prediction: Prediction) -> Report:
+def report(prediction: Prediction, target: Target | None = None) -> Report:
+    """Without a target, only the waivers in the files themselves count."""
+    sifted = waiving.judge(prediction, target or Target(Root.empty()))
     return Report(
         keys.show_version(prediction.host.version),
         [printable(file.path) for file in prediction.sources.systemd],
         _settings(prediction),
-        rules.judge(prediction),
+        sifted.findings,
+        sifted.waived,
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.sysctl import disk, keys, live, names, profiles, rules, simulation, sources, values
+from nostall.sysctl import disk, keys, live, names, profiles, simulation, sources, values, waiving
 from nostall.sysctl.disk import Entry
 from nostall.sysctl.findings import Finding, RefusedError
 from nostall.sysctl.host import LIMIT, Host, Target
@@ -20,7 +20,7 @@ from nostall.sysctl.sources import LOCAL_FOLDER, File, Sources
 from nostall.text import decode, printable
 
 # Warnings that tell of the host more than of the file, and do not stop an apply.
-_TOLERATED = ("beyond-tcp-mem", "module-not-loaded", "overridden")
+_TOLERATED = ("beyond-tcp-mem", "module-not-loaded", "overridden", "bad-waivers")
 # What the rest of the host does to our lines.
 _FROM_OUTSIDE = (
     *("overridden", "changed-by-other-key", "loaders-disagree", "hidden-file", "rejected"),
@@ -61,8 +61,8 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
     placed = [File(f"{LOCAL_FOLDER}/{installed_name(file)}", file.content) for file in given]
     together = predict(sources.discover(target.root, placed), target, whole_host=True)
     ours = {file.path for file in placed}
-    outside = [f for f in rules.judge(together) if f.file in ours or f.code == "hidden-file"]
-    own = rules.judge(alone)
+    outside = [f for f in _judged(together, target) if f.file in ours or f.code == "hidden-file"]
+    own = _judged(alone, target)
     if not any(finding.code == "huge-without-limit" for finding in outside) and _limited(together):
         own = [finding for finding in own if finding.code != "huge-without-limit"]
     _refuse_faults(own, force)
@@ -92,6 +92,13 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
     return Change(files, *_live_change(steps, alone.host), told)
 
 
+def _judged(prediction: Prediction, target: Target) -> list[Finding]:
+    """A waived warning becomes a note. An error stays, as its line could not be applied."""
+    sifted = waiving.judge(prediction, target)
+    waived = [w.finding if w.finding.severity == "error" else w.as_note() for w in sifted.waived]
+    return [f for f in (*sifted.findings, *waived) if f.code != "stale-waiver"]
+
+
 def _limited(together: Prediction) -> bool:
     """Whether the host's other files set the collapse limit, and its kernel has it now."""
     now = together.host.live
@@ -111,7 +118,8 @@ def _refuse_faults(findings: Sequence[Finding], force: bool) -> None:
             if huge
             else "Correct the warnings above, or accept them with --force"
         )
-        raise RefusedError(f"nothing was changed. {remedy}", warnings)
+        why_unwaived = [finding for finding in findings if finding.code in waiving.ABOUT_WAIVERS]
+        raise RefusedError(f"nothing was changed. {remedy}", [*warnings, *why_unwaived])
 
 
 def _file_change(file: File, root: Root) -> FileChange | None:

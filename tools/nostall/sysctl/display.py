@@ -20,9 +20,11 @@ def report_lines(report: Report, *, everything: bool) -> Iterator[str]:
     if everything:
         for name, setting in report.settings.items():
             yield from _setting_lines(name, setting)
-    yield from finding_lines(report.findings, everything=everything)
+    waived = [each.as_note() for each in report.waived] if everything else []
+    yield from finding_lines([*report.findings, *waived], everything=everything)
     counts = Counter(finding.severity for finding in report.findings)
     totals = ", ".join(_count(counts[severity], severity) for severity in SEVERITIES)
+    totals += f", {len(report.waived)} waived" if report.waived else ""
     yield (
         f"{_count(len(report.settings), 'key')} in {_count(len(report.files), 'file')}, "
         f"for Linux {report.kernel}: {totals}."

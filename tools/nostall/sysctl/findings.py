@@ -3,11 +3,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from nostall.errors import CheckFailedError
-from nostall.sysctl import names
+from nostall.sysctl import keys, names, spelling, syntax, values
 from nostall.sysctl.syntax import Line
 from nostall.text import printable
 
@@ -44,6 +44,7 @@ CODES: dict[str, Severity] = {
     "beyond-ram": "warning",
     "beyond-tcp-mem": "warning",
     "huge-without-limit": "warning",
+    "bad-waivers": "warning",
     "ignored-text": "note",
     "no-effect": "note",
     "below-default": "note",
@@ -51,6 +52,8 @@ CODES: dict[str, Severity] = {
     "drift": "note",
     "not-in-containers": "note",
     "assumption": "note",
+    "stale-waiver": "note",
+    "expired-waiver": "note",
 }
 
 
@@ -61,6 +64,7 @@ class Finding(NamedTuple):
     file: str | None
     line: int | None
     message: str  # the reason, then the remedy
+    value: str | None = None  # as the line has it, for a waiver to match
 
 
 class RefusedError(CheckFailedError):
@@ -78,4 +82,22 @@ def about_file(
 
 def about_key(code: str, line: Line, path: str, message: str, *, mild: bool = False) -> Finding:
     finding = about_file(code, line.file, message, line=line.number, mild=mild)
-    return finding._replace(key=printable(names.dotted(path)))
+    value = values.normalised(None, line.value or "")
+    if _may_be_secret(code, path):
+        value = syntax.SECRET
+    return finding._replace(key=printable(names.dotted(path)), value=printable(value))
+
+
+def _may_be_secret(code: str, path: str) -> bool:
+    """A line that names no key can be a mistyped secret, or come from any file, through a link."""
+    if code not in ("malformed-key", "misspelt-key"):
+        return False
+    meant = keys.lookup(path) or keys.lookup(spelling.intended(path) or "")
+    return meant is None or meant.secret
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(
+        dict.fromkeys(findings),
+        key=lambda f: (SEVERITIES.index(f.severity), f.file or "", f.line or 0),
+    )

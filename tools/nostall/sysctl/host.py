@@ -15,6 +15,7 @@ from nostall.sysctl import keys, live, modules, names, profiles, tuners
 from nostall.sysctl.keys import Version
 from nostall.sysctl.modules import Modules
 from nostall.sysctl.root import Root
+from nostall.sysctl.sources import File
 from nostall.sysctl.syntax import Line
 from nostall.sysctl.tuners import Tuners
 
@@ -32,6 +33,16 @@ class Target(NamedTuple):
     image: Root | None = None
     kernel: str | None = None
     ram: int | None = None
+    waivers: File | None = None  # instead of the machine's own
+
+    @classmethod
+    def for_files(cls, kernel: str | None, ram: int | None, waivers: File | None = None) -> Target:
+        """With both a kernel and its memory named, nothing is taken from this machine."""
+        return cls(Root.empty() if kernel and ram else None, kernel, ram, waivers)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.image and self.kernel in (None, running_release())
 
     @property
     def root(self) -> Root:
@@ -64,7 +75,7 @@ def running_release() -> str:
 def read(target: Target, lines: Iterable[Line], *, whole_host: bool = True) -> Host:
     """Read as much as these lines need. Without `whole_host`, only the kernel is of interest."""
     root = target.root
-    running = not target.image and target.kernel in (None, running_release())
+    running = target.is_running
     release = running_release() if running else _installed_release(root, target.kernel)
     named = target.kernel or release
     version = keys.parse_version(named) if named else keys.ASSUMED

@@ -6,6 +6,7 @@ from __future__ import annotations
 import codecs
 import errno
 import re
+import zlib
 from collections.abc import Iterator
 
 from nostall.sysctl import syntax
@@ -14,7 +15,7 @@ from nostall.sysctl.prediction import Prediction
 from nostall.sysctl.root import NotRegularError
 from nostall.sysctl.sources import LOCAL_FOLDER, VOLATILE_FOLDER, File
 from nostall.sysctl.syntax import Parsed
-from nostall.text import decode
+from nostall.text import decode, encode
 
 _SETTING = re.compile(rb"(?m)^[ \t]*-?[a-z]+[./][^\s=]+[ \t]*=")
 _SET_ASIDE = re.compile(
@@ -99,7 +100,12 @@ def _contents(file: File, parsed: Parsed) -> Iterator[Finding]:
     texts = syntax.LINE_END.split(decode(file.content)) if parsed.not_assignments else []
     for number in parsed.not_assignments:
         if not (marked and number == 1):
-            yield about_file("not-an-assignment", file.path, _why(texts[number - 1]), line=number)
+            text = texts[number - 1].strip()
+            finding = about_file(
+                "not-an-assignment", file.path, _why(texts[number - 1]), line=number
+            )
+            # So that a waiver holds for this line alone, wherever it moves, without quoting it.
+            yield finding._replace(value=f"crc32:{zlib.crc32(encode(text)):08x}")
     if parsed.too_long:
         yield about_file(
             "line-too-long",
