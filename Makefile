@@ -40,7 +40,7 @@ test-debug: dev
 
 test-series: all-tools test-guest test-debug
 	$(GUEST) --timeout 7200 -- pytest -m long tests/kernel
-	$(BIN)/pytest -m 'long and each_series' tests/lab --series $(SERIES)
+	$(BIN)/pytest -m each_series tests/lab --series $(SERIES)
 
 test-all: all-tools lint
 	$(BIN)/pytest -m 'not each_series' tests/unit tests/lab

@@ -21,6 +21,12 @@ def needed() -> set[str]:
     return makefiles.union(touched(lab_only()), *map(state.paths, manifest.load().features))
 
 
+def _our_own_files() -> set[str]:
+    """A new one of these is no reason to download a kernel again."""
+    patches = (patch for name in manifest.load().features for patch in manifest.patches_of(name))
+    return {path for patch in patches for path in patch.files}
+
+
 def cached(
     key: str, fetch: Callable[[], AbstractContextManager[Path]], extra: Iterable[str] = ()
 ) -> Path:
@@ -30,7 +36,8 @@ def cached(
     root.mkdir(parents=True, exist_ok=True)
     with locks.held(root, lambda: say(f"Waiting for another command in {root}")):
         known = set(listing.read_text().split()) if listing.exists() and tree.exists() else set()
-        if not (names := needed().union(extra)) <= known:
+        names = needed().union(extra)
+        if not known or not names - _our_own_files() <= known:
             with fetch() as tarball:
                 listing.unlink(missing_ok=True)
                 remove_tree(tree)

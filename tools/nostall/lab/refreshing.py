@@ -65,7 +65,7 @@ def carry_out(refresh: Refresh) -> None:
 
 def _read_commit(tree: Path, name: str) -> Commit:
     date, subject, body = git(tree, "log", "-1", "--format=%aD%n%s%n%b", name).split("\n", 2)
-    words = git(tree, "diff-tree", "-rz", "--name-status", f"{name}^", name).split("\0")[:-1]
+    words = git(tree, "diff-tree", "-r", "-z", "--name-status", f"{name}^", name).split("\0")[:-1]
     kinds = dict(zip(words[1::2], words[::2], strict=True))
     if others := [path for path, kind in kinds.items() if kind not in "AM"]:
         raise NostallError(

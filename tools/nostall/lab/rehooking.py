@@ -49,8 +49,14 @@ def rehook(source: str, changes: Mapping[str, tuple[str, str]]) -> tuple[str, li
 
 
 def _rehook_file(path: str, hooks: Sequence[Hook], text: str, after: str, rewrite: Rewrite) -> None:
+    unrewritten = text
     for hook in hooks:
-        won = fitting.winner(hook, text)
+        won, fitted = fitting.winner(hook, text), fitting.hooked(hook, unrewritten)
+        unrewritten = unrewritten if fitted is None else fitted
+        if not won and fitted is not None and len(hook.variants) == 1:
+            # An earlier hook's change took its context. What is left of it becomes a new hook.
+            rewrite.variants[hook.variants[0].span] = []
+            continue
         if won and _still_right(won, text, after):
             text = _made(won, text)
             continue
@@ -62,10 +68,13 @@ def _rehook_file(path: str, hooks: Sequence[Hook], text: str, after: str, rewrit
             rewrite.variants[hook.variants[-1].span] = [hook.variants[-1], variant]
     names = {hook.name for hook in hooks}
     free_names = (name for n in range(1, 10000) if (name := f"edit-{n}") not in names)
-    while edits := _edits(text, after):
-        variant = _variant(text, edits[:1], edits[0].start, edits[0].end)
+    grown = 0
+    for edit in _edits(text, after):
+        moved = Edit(edit.start + grown, edit.end + grown, edit.lines)
+        variant = _variant(text, [moved], moved.start, moved.end)
         rewrite.new_hooks.append(Hook(path, next(free_names), (variant,)))
         text = _made(variant, text)
+        grown += len(edit.lines) - (edit.end - edit.start)
 
 
 def _made(variant: Variant, text: str) -> str:
