@@ -4,6 +4,8 @@
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -13,6 +15,7 @@ from nostall.errors import NostallError
 from nostall.kernel import kconfig, patching
 from nostall.lab import build, config
 from nostall.lab.workspace import Workspace, drop_unfinished_targets
+from nostall.process import run
 
 
 @pytest.fixture
@@ -134,6 +137,19 @@ def test_a_source_needs_no_series(kernel_source, compiles, tmp_path, packed):
     assert CliRunner().invoke(command, ["series", str(kernel_source)]).output == "6.1\n"
     built = CliRunner().invoke(command, ["build", f"--source={kernel_source}"])
     assert built.output.endswith(f"{build.current_kernel('6.1', 'lab').image}\n")
+
+
+def test_make_finds_the_series_of_a_source(kernel_source, tmp_path):
+    (kernel_source / "Makefile").write_text("VERSION = 7\nPATCHLEVEL = 1\n")
+    tree = kernel_source.rename(tmp_path / "my linux")
+    (stand_in := tmp_path / "nostall").write_text(
+        f'#!/bin/sh\n[ "$2" = series ] && exec {sys.executable} -m nostall "$@"\necho "$*"\n'
+    )
+    stand_in.chmod(0o755)
+    make = "make", "--silent", "--old-file=dev", f"BIN={tmp_path}", "test-guest", f"SOURCE={tree}"
+    built, *guests = run(*make, cwd=Path(__file__).parents[2], env={"MAKEFLAGS": ""}).splitlines()
+    assert built == f"kernel build --series 7.3 --source {tree}"
+    assert [line.partition(" -- ")[0] for line in guests] == ["vm run --series 7.3"] * 2
 
 
 def test_a_tree_that_has_the_patches_already_serves(kernel_source, compiles):

@@ -72,3 +72,10 @@ def test_a_message_without_its_headers_is_refused(own_source):
     (own_source("tcp/02-new") / "message").write_text("Subject: no date\n")
     with pytest.raises(NostallError, match="02-new/message must have a Date"):
         manifest.patches_of("tcp")
+
+
+def test_the_source_as_editors_save_it(own_source):
+    plain = manifest.patches_of("tcp")
+    for file in (manifest.folder() / "series.toml", *manifest.folder().glob("source/tcp/*/*")):
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert manifest.patches_of("tcp") == plain

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from nostall import resources, toml
 from nostall.errors import NostallError
-from nostall.kernel.patchset import Patch, read_patches
+from nostall.kernel.patchset import Patch, read_patches, typed_text
 
 if TYPE_CHECKING:
     from nostall.resources import Traversable
@@ -65,7 +65,7 @@ def folder() -> Traversable:
 def load() -> Manifest:
     file = folder() / "series.toml"
     try:
-        table = toml.loads(file.read_bytes().decode())
+        table = toml.loads(typed_text(file))
     except toml.TOMLDecodeError as error:
         raise NostallError(f"{file} is not TOML: {error}") from None
     features = {name: Feature(**entry) for name, entry in table["features"].items()}

@@ -69,6 +69,13 @@ class Patch:
         return replace(self, files=files, hooks=hooks)
 
 
+def typed_text(file: Traversable) -> str:
+    """A file that a person edits, as any editor saves it. Empty if there is none."""
+    if not file.is_file():
+        return ""
+    return file.read_bytes().decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+
 def lines_of(text: str) -> list[str]:
     """Kernel source has form feeds, at which str.splitlines() would break."""
     return text.removesuffix("\n").split("\n") if text else []
@@ -98,7 +105,7 @@ def _read_patch(feature: str, folder: Traversable) -> Patch:
     message, hooks, files = folder / "message", folder / "hooks", folder / "files"
     parts = re.fullmatch(
         r"Date: (.+)\nSubject: (.+(?:\n .+)*)\n(?:\n((?s:.*)))?",
-        decode(message.read_bytes()) if message.is_file() else "",
+        typed_text(message),
     )
     if not parts:
         raise NostallError(f"{message} must have a Date: line, a Subject: line and a blank line")
@@ -109,7 +116,7 @@ def _read_patch(feature: str, folder: Traversable) -> Patch:
         subject=parts[2].replace("\n", ""),
         body=(parts[3] or "").strip("\n"),
         files=dict(sorted(_files_in(files, ""))) if files.is_dir() else {},
-        hooks=parse_hooks(decode(hooks.read_bytes()), str(hooks)) if hooks.is_file() else (),
+        hooks=parse_hooks(typed_text(hooks), str(hooks)),
     )
 
 

@@ -47,6 +47,8 @@ class Apt:
         own_sources = [
             f"-oDir::Etc::SourceList={self.work / 'sources.list'}",
             f"-oDir::Etc::SourceParts={os.devnull}",
+            # Otherwise what the host has installed would count as on offer.
+            f"-oDir::State::status={os.devnull}",
         ]
         return [
             f"--config-file={self.work / 'apt.conf'}",
@@ -76,8 +78,7 @@ class Apt:
 
     def candidates(self, pattern: str) -> dict[str, str]:
         """The newest version of each package on offer whose name matches."""
-        # With dpkg's status, what the host has installed would count as on offer.
-        query = "apt-cache", *self._options, f"-oDir::State::status={os.devnull}"
+        query = "apt-cache", *self._options
         if not (found := process.run(*query, "search", "--names-only", pattern)):
             return {}
         names = [line.split()[0] for line in found.splitlines()]

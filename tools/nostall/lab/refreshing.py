@@ -10,11 +10,11 @@ from pathlib import Path
 from nostall.errors import CheckFailedError, NostallError
 from nostall.files import data_dir
 from nostall.kernel import fitting, linux, manifest, writing
-from nostall.kernel.patchset import Patch, parse_hooks
+from nostall.kernel.patchset import Patch, parse_hooks, typed_text
 from nostall.lab import editing
 from nostall.lab.git import git, read_blob
 from nostall.lab.rehooking import rehook
-from nostall.text import decode, encode
+from nostall.text import encode
 
 
 @dataclass(frozen=True)
@@ -118,16 +118,12 @@ def _source_of(
     tree: Path, commit: Commit, patch: Patch, root: Path, to_port: list[str]
 ) -> Iterator[tuple[str, str]]:
     """The files of a patch's folder."""
-
-    def present(name: str) -> str:
-        file = root / patch.folder / name
-        return decode(file.read_bytes()) if file.exists() else ""
-
+    folder = root / patch.folder
     same = _same_time(commit, patch) and (commit.subject, commit.body) == (
         patch.subject,
         patch.body,
     )
-    yield "message", (same and present("message")) or _message(commit)
+    yield "message", (same and typed_text(folder / "message")) or _message(commit)
 
     absent = linux.absent_folders(tree)
     files = {path: text for path, text in patch.files.items() if path.startswith(absent)}
@@ -141,7 +137,7 @@ def _source_of(
         path: (read_blob(tree, f"{commit.name}^", path), read_blob(tree, commit.name, path))
         for path in paths
     }
-    hooks, unported = rehook(present("hooks"), changes)
+    hooks, unported = rehook(typed_text(folder / "hooks"), changes)
     rewritten = replace(patch, files={}, hooks=parse_hooks(hooks, patch.name)).without(absent)
     before, after = ({path: texts[side] for path, texts in changes.items()} for side in (0, 1))
     if fitting.apply([rewritten], before) != after:

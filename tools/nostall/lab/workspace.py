@@ -98,7 +98,7 @@ class Workspace:
         if not self.foreign:
             config.check_options(options, actual)
         elif lost := config.lost_options(options, actual):
-            say(f"This kernel does not take {', '.join(lost)}. A test that needs one will fail.")
+            say(f"Going on without what this kernel does not take: {', '.join(lost)}")
         request.rename(stamp)
 
     def compile(self, module_files: list[Path]) -> None:
