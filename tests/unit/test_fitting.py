@@ -74,8 +74,9 @@ def test_a_message_without_its_headers_is_refused(own_source):
         manifest.patches_of("tcp")
 
 
-def test_the_source_as_editors_save_it(own_source):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_the_source_as_editors_save_it(own_source, newline):
     plain = manifest.patches_of("tcp")
     for file in (manifest.folder() / "series.toml", *manifest.folder().glob("source/tcp/*/*")):
-        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline=newline)
     assert manifest.patches_of("tcp") == plain

@@ -35,6 +35,8 @@ def archive(own_source, kernel_source, tmp_path, monkeypatch):
 
     def extract(apt, package, destination):
         version = offers[apt.suite][package]
+        if "gone" in version:
+            raise NostallError("404 Not Found")
         downloads.append(version)
         makefile = "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}\n"
         (kernel_source / "Makefile").write_text(makefile.format(*version[:-2].split(".")))
@@ -76,6 +78,16 @@ def test_rot_shows_in_the_table_and_fails(archive):
     assert rows == ["7.4.1 7.4.1-1 sid does not fit applied"]
     assert isinstance(error, CheckFailedError)
     assert '7.4.1-1: tcp/01-slice: a.c: the hook "middle" finds no place' in str(error)
+
+
+def test_a_source_that_is_not_served_stops_no_other_and_is_no_pass(archive):
+    archive[0]["trixie"] = {"linux-source-6.1": "6.1.2-gone", "linux-source-6.12": "6.12.7-1"}
+    rows, error = watched()
+    assert rows == [
+        "6.1.2 6.1.2-gone trixie not downloaded not downloaded",
+        "6.12.7 6.12.7-1 trixie applied applied",
+    ]
+    assert (error.exit_status, "6.1.2-gone" in str(error)) == (2, True)
 
 
 def test_an_archive_that_cannot_be_reached_is_no_pass(archive):

@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from nostall.cli import options, pathtypes
-from nostall.errors import CheckFailedError
+from nostall.errors import CheckFailedError, NostallError
 from nostall.files import write_if_changed
 from nostall.kernel import fitting, manifest
 from nostall.kernel.folders import series_dir
@@ -136,6 +136,8 @@ def watch(sources: tuple[Path, ...], compile_too: bool) -> None:
     click.echo(watching.table(rows))
     if problems := watching.problems(rows):
         raise CheckFailedError("the patches need work:\n" + "\n".join(map(printable, problems)))
+    if untried := watching.untried(rows):
+        raise NostallError(f"the mirror did not serve {', '.join(untried)}: try again later")
 
 
 COMMANDS = (build, series_of, edit, refresh, generate, watch)

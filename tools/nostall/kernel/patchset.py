@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -73,7 +74,7 @@ def typed_text(file: Traversable) -> str:
     """A file that a person edits, as any editor saves it. Empty if there is none."""
     if not file.is_file():
         return ""
-    return file.read_bytes().decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    return io.TextIOWrapper(io.BytesIO(file.read_bytes()), "utf-8-sig", "surrogateescape").read()
 
 
 def lines_of(text: str) -> list[str]:

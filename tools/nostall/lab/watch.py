@@ -3,6 +3,7 @@
 
 import contextlib
 import functools
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -24,6 +25,11 @@ SUITES = (
     *("forky", "sid", "experimental"),
 )
 NOT_OFFERED = "not offered"
+NOT_TRIED = "not downloaded"
+
+
+class DownloadError(NostallError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -79,12 +85,27 @@ def offered(scratch: Path) -> list[Candidate]:
 @contextlib.contextmanager
 def _downloaded(apt: Apt, package: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=apt.work) as files:
-        apt.extract(package, Path(files))
+        try:
+            apt.extract(package, Path(files))
+        except NostallError as error:
+            raise DownloadError(str(error).splitlines()[-1]) from None
         yield Path(files, "usr/src", f"{package}.tar.xz")
 
 
 def try_on(candidate: Candidate, *, compile_too: bool) -> Row:
+    """A source that its mirror lists and does not serve stops no other."""
     say(f"Trying {candidate.name}")
+    try:
+        return _tried(candidate, compile_too)
+    except DownloadError as error:
+        say(str(error))
+        verdicts = dict.fromkeys(manifest.load().features, Verdict(NOT_TRIED))
+        return Row(
+            re.split(r"[^\d.]", candidate.name)[0], candidate.name, candidate.origin, verdicts
+        )
+
+
+def _tried(candidate: Candidate, compile_too: bool) -> Row:
     with contextlib.ExitStack() as stack:
         whole = functools.cache(lambda: stack.enter_context(candidate.fetch()))
         if candidate.key:
@@ -147,3 +168,7 @@ def problems(rows: Sequence[Row]) -> list[str]:
         for verdict in row.verdicts.values()
         for problem in verdict.problems
     ]
+
+
+def untried(rows: Sequence[Row]) -> list[str]:
+    return [row.name for row in rows if Verdict(NOT_TRIED) in row.verdicts.values()]
