@@ -14,7 +14,8 @@ DISK_TESTS := crypt or inline or xtsproxy
 BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\n' -n 1 -P 2
 # The debug kernel is slow, so it gets only the tests of our kernel code.
 KERNEL_CODE := --ignore-glob='*/test_sysctl_*' --ignore-glob='*_harness.py' \
-	--ignore-glob='*/test_bench_*' --ignore-glob='*/test_trace.py'
+	--ignore-glob='*/test_bench_*' --ignore-glob='*/test_trace.py' \
+	--ignore-glob='*/test_flows.py' --ignore-glob='*/test_doctor.py'
 
 .PHONY: demo test test-all test-series test-guest test-debug torture patches watch setup dev all-tools lint
 .NOTPARALLEL:

@@ -30,6 +30,10 @@ import pytest
         ("kernel build --flavour debian --series 7.3", "choose 6.1 or 6.12"),
         ("trace collapse --duration 0", "not in the range"),
         ("compare old.json new.json", "does not exist"),
+        ("flows --peer example.org", "not an address or a network"),
+        ("flows --duration nan", "not a number"),
+        ("flows --port 0", "not in the range"),
+        ("doctor --duration 0", "not in the range"),
         ("crypt inline data maybe", "not one of"),
     ],
 )

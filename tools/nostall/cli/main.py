@@ -20,6 +20,8 @@ COMMANDS = (
     "compare",
     "crypt",
     "demo",
+    "doctor",
+    "flows",
     "kernel",
     "metrics",
     "report",

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The files that tests/kernel/record_flows.py wrote, as the records that were read."""
+
+import json
+import lzma
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from nostall.flows import namespaces
+from nostall.flows.advice import advise
+from nostall.flows.records import (
+    Connection,
+    FullCgroup,
+    Memory,
+    Observation,
+    RateCap,
+    Sample,
+    Settings,
+)
+from nostall.flows.remedies import Machine
+from nostall.flows.report import Flow
+from nostall.flows.verdict import assess
+
+FOLDER = Path(__file__).parent / "recordings"
+MACHINE = Machine("nostall", True, False, 64 << 30, 4096, namespaces.OWN)
+
+
+class End(NamedTuple):
+    file: str
+    case: SimpleNamespace
+    end: str
+    right: str | None  # None: any limit that blames no sysctl
+    reached: bool  # whether what was planted did hold the flow down
+    seen: Observation
+
+
+def _observation(stored):
+    columns = stored["samples"]
+    return Observation(
+        [
+            Sample(**dict(zip(columns, row, strict=True)))
+            for row in zip(*columns.values(), strict=True)
+        ],
+        Settings(*stored["settings"]),
+        Memory(*stored["memory"]),
+        stored["full_cgroup"] and FullCgroup(*stored["full_cgroup"]),
+        [RateCap(*cap) for cap in stored["rate_caps"]],
+    )
+
+
+def _share_of_path(case, seen):
+    first, last = seen.samples[0], seen.samples[-1]
+    moved = last.acked + last.received - first.acked - first.received
+    return moved * 8 / (last.at_us - first.at_us) / case.rate_mbit
+
+
+def load(pattern="*"):
+    for file in sorted(FOLDER.glob(f"{pattern}.json.xz")):
+        document = json.loads(lzma.decompress(file.read_bytes()))
+        assert document["format_version"] == 1
+        for recorded in document["cases"]:
+            case, kind = SimpleNamespace(**recorded["case"]), recorded["kind"]
+            for end, stored in recorded["ends"].items():
+                seen = _observation(stored)
+                reached = (_share_of_path(case, seen) > 0.7) == kind["fills_path"]
+                yield End(file.name, case, end, kind[end], reached or not kind[end], seen)
+
+
+def flow_of(seen, machine=MACHINE, namespace=namespaces.OWN):
+    connection = Connection("192.0.2.2:40000", "198.51.100.2:443", namespace, None, seen)
+    return Flow(connection, found := assess(seen), advise(connection, found, machine))
+
+
+def recorded_flows():
+    return [flow_of(end.seen) for end in load()]

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The dm-crypt volumes' part."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from nostall.crypt import devices, drivers
+from nostall.crypt.advice import advise, has_upstream_flags
+from nostall.crypt.volume import Volume, describe
+from nostall.doctor.findings import Finding, Part
+from nostall.flows.remedies import Advice, Machine
+from nostall.flows.troubles import PatchVerdict
+
+# The rest of `crypt status`'s advice takes a re-encryption, or gains little.
+_FAULTS = {
+    "driver": "{} encrypts without the CPU's XTS driver.",
+    "upstream-flags": "{} passes each request through dm-crypt's queues.",
+    "force-inline": "{} passes each request through dm-crypt's queues.",
+}
+
+
+def examine(machine: Machine) -> Part:
+    volumes = [describe(device) for device in devices.crypt_devices()]
+    return judge(volumes, drivers.cpu_has_aes() if volumes else None, machine)
+
+
+def judge(volumes: Sequence[Volume], cpu_has_aes: bool | None, machine: Machine) -> Part:
+    findings = []
+    for volume in volumes:
+        for each in advise(volume, cpu_has_aes):
+            skips_queues = each.code == "force-inline" and has_upstream_flags(volume)
+            if each.code in _FAULTS and not skips_queues:
+                command = each.command or shlex.join(["nostall", "crypt", "status", volume.name])
+                if command.startswith("nostall "):
+                    command = machine.program + command.removeprefix("nostall")
+                advice = Advice(each.text, machine.as_root(command))
+                findings.append(Finding("crypt", _FAULTS[each.code].format(volume.name), advice))
+    return Part(findings, patches={"dm-crypt": _patch(volumes)})
+
+
+def _patch(volumes: Sequence[Volume]) -> PatchVerdict:
+    if not volumes:
+        return PatchVerdict("no", "no volume is open")
+    if inline := [volume.name for volume in volumes if volume.force_inline]:
+        return PatchVerdict("in use", f"on {', '.join(inline)}")
+    usable = [volume for volume in volumes if not volume.rotational and not volume.refusal]
+    if not usable:
+        return PatchVerdict("no", "every volume is better off with the queues")
+    if small := [volume.name for volume in usable if volume.sector_bytes < 4096]:
+        reason = f"for small requests on {', '.join(small)}; upstream's flags give most of the gain"
+        return PatchVerdict("maybe", reason)
+    return PatchVerdict("no", "with 4096-byte sectors, upstream's flags do about as well")

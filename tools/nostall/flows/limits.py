@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A verdict: the limits that can hold a connection down, and the causes behind them."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+from nostall.flows.records import FullCgroup, Memory
+from nostall.units import show_bytes
+
+
+class Cause(enum.Enum):
+    """Each has a remedy of its own. Its limit is the name that users see."""
+
+    TCP_RMEM = "receive-buffer", "net.ipv4.tcp_rmem"
+    NO_AUTOTUNING = "receive-buffer", "net.ipv4.tcp_moderate_rcvbuf"
+    TCP_WMEM = "send-buffer", "net.ipv4.tcp_wmem"
+    SO_RCVBUF = "socket-option", "SO_RCVBUF"
+    SO_SNDBUF = "socket-option", "SO_SNDBUF"
+    RMEM_MAX = "socket-option", "net.core.rmem_max"
+    WMEM_MAX = "socket-option", "net.core.wmem_max"
+    SCALING_OFF_HERE = "window-scaling", "net.ipv4.tcp_window_scaling"
+    SCALING_OFF_ELSEWHERE = "window-scaling", "the other end"
+    READER = "slow-reader", "the program"
+    WRITER = "slow-writer", "the program"
+    TCP_MEM = "memory-pressure", "net.ipv4.tcp_mem"
+    CGROUP = "memory-pressure", "the cgroup"
+    PEER_WINDOW = "peer-window", "the other end"
+    LOSS = "loss", "the path"
+    SOCKET_PACING = "pacing", "SO_MAX_PACING_RATE"
+    QDISC_PACING = "pacing", "fq"
+    PATH = "path", "the path"
+    PEER = "peer", "the other end"
+    UNKNOWN = "unknown", "too little evidence"
+
+    def __init__(self, limit: str, culprit: str) -> None:
+        self.limit = limit
+        self.culprit = culprit
+
+    @property
+    def is_sysctl(self) -> bool:
+        return self.culprit.startswith("net.")
+
+
+class Verdict(NamedTuple):
+    cause: Cause
+    evidence: str
+
+
+def unknown(why: str) -> Verdict:
+    return Verdict(Cause.UNKNOWN, why)
+
+
+def short_of_memory(symptom: str, memory: Memory, field: int) -> Verdict | None:
+    """If TCP is under pressure, or holds more than that field of tcp_mem."""
+    if memory.limits and memory.used >= memory.limits[field]:
+        state = f"past tcp_mem's {show_bytes(memory.limits[field])}"
+    elif memory.pressure:
+        state = "and the kernel says that it is under pressure"
+    else:
+        return None
+    return Verdict(
+        Cause.TCP_MEM, f"{symptom}: TCP holds {show_bytes(memory.used)} in all, {state}."
+    )
+
+
+def cgroup_full(symptom: str, cgroup: FullCgroup) -> Verdict:
+    return Verdict(
+        Cause.CGROUP,
+        f"{symptom}: the cgroup {cgroup.path} ran into its memory limit, with "
+        f"{cgroup.socket_share:.0%} of it in sockets.",
+    )
+
+
+def cgroup_or_other(symptom: str, cgroup: FullCgroup, other: str) -> Verdict:
+    """A cgroup that its page cache fills hits its limit all day, and may come to no harm."""
+    if cgroup.socket_share >= 0.5:
+        return cgroup_full(symptom, cgroup)
+    return unknown(
+        f"{symptom}. {other} could do that, and so could the cgroup {cgroup.path}, which ran "
+        "into its memory limit."
+    )
+
+
+def show_rate(bytes_per_second: float) -> str:
+    bits = bytes_per_second * 8
+    for unit in ("b/s", "kb/s", "Mb/s"):
+        if bits < 999.5:
+            return f"{bits:.3g} {unit}"
+        bits /= 1000
+    return f"{bits:.3g} Gb/s"
+
+
+def show_time(microseconds: float) -> str:
+    return (
+        f"{microseconds / 1e3:.3g} ms" if microseconds < 999_500 else f"{microseconds / 1e6:.3g} s"
+    )

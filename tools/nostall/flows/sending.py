@@ -1,0 +1,200 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What holds a sending connection down."""
+
+from __future__ import annotations
+
+from nostall.flows import limits
+from nostall.flows.limits import Cause, Verdict, show_rate, show_time, unknown
+from nostall.flows.receiving import UNSCALED_WINDOW
+from nostall.flows.records import Observation, Sample
+from nostall.flows.span import Span
+from nostall.units import show_bytes
+
+# The round trip as a multiple of its minimum. Between the two, a queue is neither sure nor out.
+QUEUED = 1.3
+NOT_QUEUED = 1.2
+# Less than this is the hosts' own work, as on the loopback.
+LEAST_QUEUE_US = 250
+# Shares of segments sent again. BBR takes light loss in its stride.
+HEAVY_LOSS = 0.015
+HEAVY_LOSS_FOR_BBR = 0.12
+# A blocked writer wakes when a third of the buffer is free, so a full buffer swings above this.
+FULL = 0.6
+# With less in use than this, no default tcp_mem is near.
+_LITTLE_MEMORY = 32 << 20
+
+
+def judge(seen: Observation) -> Verdict:
+    span = Span(seen.samples)
+    return (
+        _stalled(span)
+        or _capped(seen, span)
+        or _peer_window(seen, span)
+        or _writer(seen, span)
+        or _send_buffer(seen, span)
+        or _loss(span)
+        or _path(span)
+        or _undecided(span)
+    )
+
+
+def _in_flight(sample: Sample) -> int:
+    return sample.unacked - sample.unsent
+
+
+def _rate(span: Span) -> float:
+    return span.rate(lambda s: s.acked)
+
+
+def _drained(span: Span) -> float:
+    """How often all that was written had been sent."""
+    return span.share(lambda s: not s.unsent)
+
+
+def _delay(span: Span) -> float:
+    """The round trip as a multiple of its minimum."""
+    usual, least = span.median(lambda s: s.rtt_us), max(span.last.min_rtt_us, 1)
+    return usual / least if usual - least > LEAST_QUEUE_US else 1
+
+
+def _resent_share(span: Span) -> float:
+    return span.count(lambda s: s.segments_resent) / max(span.count(lambda s: s.segments_sent), 1)
+
+
+def _stalled(span: Span) -> Verdict | None:
+    if span.share(lambda s: s.unsent > 0 and s.peer_window < s.segment_size) >= 0.3:
+        waiting = show_bytes(span.median(lambda s: s.unsent))
+        return Verdict(Cause.PEER_WINDOW, f"{waiting} waits, and the other end's window is shut.")
+    if _rate(span) == 0 and (resent := span.count(lambda s: s.segments_resent)):
+        return Verdict(Cause.LOSS, f"Nothing is acknowledged, after {resent} more attempts.")
+    return None
+
+
+def _capped(seen: Observation, span: Span) -> Verdict | None:
+    def sits_at(cap: int) -> bool:
+        return 0.85 * cap <= _rate(span) <= 1.1 * cap and cap > 0 and _drained(span) < 0.25
+
+    if sits_at(cap := span.last.pacing_cap):
+        evidence = f"Data waits, and the program's SO_MAX_PACING_RATE is {show_rate(cap)}."
+        return Verdict(Cause.SOCKET_PACING, evidence)
+    for device, cap in seen.rate_caps:
+        if sits_at(cap):
+            evidence = f"Data waits, and fq on {device} holds each flow to {show_rate(cap)}."
+            return Verdict(Cause.QDISC_PACING, evidence)
+    return None
+
+
+def _peer_window(seen: Observation, span: Span) -> Verdict | None:
+    # BBR paces itself to just under the window, and then is seldom counted as waiting for it.
+    filled = span.share(lambda s: s.unsent > 0 and _in_flight(s) >= 0.8 * s.peer_window)
+    if max(filled, span.rate(lambda s: s.peer_window_us) / 1e6) < 0.5:
+        return None
+    window = span.median(lambda s: s.peer_window)
+    # A reader that falls behind moves its window, and delays its ACKs as a queue would.
+    steady = span.share(lambda s: s.peer_window < 0.8 * window) < 0.1
+    if steady and window > 8 * span.last.segment_size and _delay(span) > NOT_QUEUED:
+        return _path(span) or unknown("It fills the other end's window, and perhaps the path too.")
+    evidence = f"Data waits, with the other end's whole window of {show_bytes(window)} in flight"
+    if span.last.window_scale is None and window > 0.9 * UNSCALED_WINDOW:
+        here = not seen.settings.window_scaling
+        cause = Cause.SCALING_OFF_HERE if here else Cause.SCALING_OFF_ELSEWHERE
+        return Verdict(cause, f"{evidence}, the most there is without window scaling.")
+    return Verdict(Cause.PEER_WINDOW, f"{evidence}.")
+
+
+def _writer(seen: Observation, span: Span) -> Verdict | None:
+    if span.share(lambda s: s.send_memory < FULL * s.send_buffer) < 0.7 or _drained(span) < 0.25:
+        return None
+    if span.median(lambda s: s.unsent) > span.median(_in_flight):
+        return None
+    if seen.full_cgroup:
+        return limits.cgroup_or_other("Little is written", seen.full_cgroup, "The program")
+    return Verdict(
+        Cause.WRITER,
+        f"What the program writes leaves at once, and its buffer of "
+        f"{show_bytes(span.last.send_buffer)} has room for more.",
+    )
+
+
+def _fills_its_buffer(span: Span) -> bool:
+    """Whether the buffer stays full, and much of it is needed for the path itself."""
+    on_the_path = _rate(span) * span.last.min_rtt_us / 1e6
+    return (
+        span.share(lambda s: s.send_memory >= FULL * s.send_buffer) >= 0.75
+        and any(s.send_memory >= 0.9 * s.send_buffer for s in span.samples)
+        and on_the_path >= 0.35 * span.median(lambda s: s.send_buffer)
+    )
+
+
+def _send_buffer(seen: Observation, span: Span) -> Verdict | None:
+    if not _fills_its_buffer(span) or _drained(span) < 0.15 or _delay(span) > NOT_QUEUED:
+        return None
+    buffer, settings = span.last.send_buffer, seen.settings
+    full = f"Its buffer of {show_bytes(buffer)} is full, nearly all of it in flight"
+    still = span.is_still(lambda s: s.send_buffer)
+    capped = still and settings.wmem_max is not None and buffer == 2 * settings.wmem_max
+    tuned = still and buffer == settings.tcp_wmem[2]
+    if capped and tuned:
+        return unknown(
+            f"{full}. Both tcp_wmem and SO_SNDBUF's cap, wmem_max, would give that size."
+        )
+    if capped:
+        return Verdict(
+            Cause.WMEM_MAX, f"{full}. That is the most that wmem_max lets SO_SNDBUF ask for."
+        )
+    if tuned:
+        return Verdict(Cause.TCP_WMEM, f"{full}. That is tcp_wmem's maximum.")
+    # No send buffer grows once TCP is past tcp_mem's first field.
+    if verdict := limits.short_of_memory(f"{full}, and may not grow", seen.memory, 0):
+        return verdict
+    if seen.full_cgroup:
+        return limits.cgroup_or_other(f"{full}, and does not grow", seen.full_cgroup, "SO_SNDBUF")
+    if not still:
+        return unknown(f"{full}, and its size is still changing.")
+    if seen.memory.limits is None and seen.memory.used > _LITTLE_MEMORY:
+        return unknown(f"{full}. SO_SNDBUF or tcp_mem could do that, and tcp_mem is hidden here.")
+    if buffer % 2 or (settings.wmem_max is not None and buffer > 2 * settings.wmem_max):
+        return unknown(f"{full}. Today's sysctls do not explain that size: it may be older.")
+    return Verdict(Cause.SO_SNDBUF, f"{full}. Autotuning would have grown it: SO_SNDBUF is set.")
+
+
+def _loss(span: Span) -> Verdict | None:
+    share = _resent_share(span)
+    if span.last.bbr_estimate:
+        held_down = share >= HEAVY_LOSS_FOR_BBR
+    else:
+        # Every full path drops a packet now and then, but only after its queue has filled.
+        held_down = share >= HEAVY_LOSS or (share > 0 and _delay(span) <= NOT_QUEUED)
+    if not held_down or _drained(span) > 0.5:
+        return None
+    window = span.median(lambda s: s.congestion_window * s.segment_size)
+    return Verdict(
+        Cause.LOSS,
+        f"{span.count(lambda s: s.segments_resent)} of {span.count(lambda s: s.segments_sent)} "
+        f"segments were sent again, and the congestion window stays near {show_bytes(window)}.",
+    )
+
+
+def _path(span: Span) -> Verdict | None:
+    if span.share(lambda s: _in_flight(s) > 0) < 0.9 or not _rate(span):
+        return None
+    if _delay(span) >= QUEUED:
+        return Verdict(
+            Cause.PATH,
+            f"The round trip has grown from {show_time(span.last.min_rtt_us)} to "
+            f"{show_time(span.median(lambda s: s.rtt_us))}, so packets queue on the way.",
+        )
+    estimate = span.median(lambda s: s.bbr_estimate)
+    # Held down by its buffer, BBR takes the rate that it gets for the path's.
+    waits = _drained(span) < (0.08 if _fills_its_buffer(span) else 0.2)
+    settled = span.growth(lambda s: s.bbr_estimate) < 1.2
+    if estimate and waits and settled and _rate(span) >= 0.8 * estimate:
+        evidence = f"Data waits, and BBR finds that the path carries {show_rate(estimate)}."
+        return Verdict(Cause.PATH, evidence)
+    return None
+
+
+def _undecided(span: Span) -> Verdict:
+    if span.growth(lambda s: s.congestion_window) > 1.05:
+        return unknown("Its congestion window is still growing.")
+    return unknown("No one limit held for most of the time.")
