@@ -10,7 +10,7 @@ import pytest
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ("kernel build --series 5.4", "choose 6.1 or 6.12 or 7.3"),
+        ("kernel build --series 5.4", "choose 5.10 or 6.1 or 6.12 or 7.3"),
         ("kernel build --source /no/such/tree", "does not exist"),
         ("kernel build --source .", "not Linux source"),
         ("vm run --clock instructions --cpus 2 true", "has one CPU"),
