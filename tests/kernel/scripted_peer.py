@@ -4,7 +4,10 @@
 import contextlib
 import ctypes
 import socket
+import time
 from pathlib import Path
+
+import pytest
 
 from booted import KERNEL
 from nostall.sysctl import live, profiles
@@ -18,11 +21,20 @@ SMALLEST_BATCH = SMALLEST_SLICE // 4
 LARGEST_SKB = 64 << 10
 DROPS = ("TCPRcvQDrop", "TCPOFODrop", "OfoPruned", "TCPZeroWindowDrop")
 CLONE_NEWNET = 0x40000000
+CLOCK_MONOTONIC_COARSE = 6
+TICK = time.clock_getres(CLOCK_MONOTONIC_COARSE)
 libc = ctypes.CDLL(None)
 
+needs_shrink_window = pytest.mark.skipif(
+    not live.path_of("net.ipv4.tcp_shrink_window").exists(),
+    reason="this kernel has no tcp_shrink_window",
+)
 
-def set_sysctl(name, value):
-    live.path_of(f"net.ipv4.{name}").write_text(str(value))
+
+def set_sysctl(name, value, if_present=False):
+    path = live.path_of(f"net.ipv4.{name}")
+    if path.exists() or not if_present:
+        path.write_text(str(value))
 
 
 def set_limit(value):
@@ -103,7 +115,17 @@ class Connection(Peer):
             start += 4
         return start
 
+    def spend_overdraft(self, start):
+        """Go on with gaps until one is refused. Return where that one was."""
+        while True:
+            before = self.memory
+            self.send(start, 1)
+            if self.memory <= before:
+                return start
+            start += 4
+
     def overflow(self):
         """Send one segment past TCP's fast path, which does not look at the buffer's size."""
+        time.sleep(2 * TICK)  # a second slice in one tick is put off
         self.window ^= 1
         return self.send_small(1)

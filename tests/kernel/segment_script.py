@@ -22,9 +22,12 @@ class Script:
         self.change_limit()
         # Some connections cross the end of the sequence space.
         first = choose.choice([1000, 2**31 - 700_000, 2**32 - 700_000]) + choose.randrange(50_000)
-        peer.connect(choose.choice(BUFFERS), first, warm_up=40 * MSS)
+        self.connect(choose.choice(BUFFERS), first, 40 * MSS)
         self.accepted = peer.accepted
         self.sent = bytearray(b"\1" * self.accepted).ljust(len(peer.stream), b"\0")
+
+    def connect(self, *arguments):
+        self.peer.connect(*arguments)
 
     def step(self):
         moves = {
@@ -65,8 +68,11 @@ class Script:
         self.peer.window ^= self.choose.random() < 0.3
         self.peer.send(offset, length)
 
+    def longest_segment(self):
+        return self.choose.choice([1, 8, 100, 100, 1400, 5000, MSS])
+
     def lengths(self):
-        longest = self.choose.choice([1, 8, 100, 100, 1400, 5000, MSS])
+        longest = self.longest_segment()
         count = self.choose.randint(1, min(150, 300_000 // longest))
         return [self.choose.randint(1, longest) for _ in range(count)]
 
@@ -103,6 +109,14 @@ class Script:
     def read(self):
         self.peer.read(self.choose.randint(1, self.choose.choice([10, 5000, 100_000, 1 << 20])))
 
+    def squeeze(self):
+        """Shrink the buffer under out-of-order data. The other moves seldom evict any."""
+        self.beyond_a_hole()
+        self.peer.set_buffer(20 << 10)
+        self.fill_holes()
+        self.change_buffer()
+        self.check()
+
     def peek(self):
         if self.accepted > self.peer.read_so_far:
             self.peer.check(self.peer.socket.recv(1 << 20, socket.MSG_PEEK))
@@ -114,4 +128,4 @@ class Script:
         set_limit(self.choose.choice(LIMITS))
 
     def change_window_policy(self):
-        set_sysctl("tcp_shrink_window", self.choose.randint(0, 1))
+        set_sysctl("tcp_shrink_window", self.choose.randint(0, 1), if_present=True)

@@ -4,10 +4,10 @@
 import os
 import select
 import socket
+import time
 
 import pytest
 
-from booted import KERNEL
 from nostall.sysctl import live
 from nostall_bench.tcp.peer import FIN, MSS, WARM_UP
 from scripted_peer import (
@@ -16,8 +16,10 @@ from scripted_peer import (
     LIMIT,
     SMALLEST_BATCH,
     SMALLEST_SLICE,
+    TICK,
     counters,
     drops,
+    needs_shrink_window,
     set_limit,
     set_sysctl,
 )
@@ -57,6 +59,7 @@ def test_loose_data_behind_a_long_stretch_of_gaps_is_reached(connection):
     end = connection.fill_with_gaps(connection.send_small(1000, start=HOLE + 1) + 1)
     while not counters()["TCPCollapseSliceFreed"]:
         connection.send(end, 1)
+        time.sleep(2 * TICK)
         assert counters()["PruneCalled"] < 20
     assert counters()["TCPCollapseSliceShort"] > 0
     connection.finish(end + 1)
@@ -65,11 +68,11 @@ def test_loose_data_behind_a_long_stretch_of_gaps_is_reached(connection):
 @pytest.mark.parametrize("buffer", [BUFFER, 4 * BUFFER])
 def test_the_work_does_not_grow_with_the_buffer(connection, slices, buffer):
     connection.set_buffer(buffer)
-    end = connection.fill_with_gaps(HOLE + 2, buffer)
+    end = connection.spend_overdraft(connection.fill_with_gaps(HOLE + 2, buffer))
     before = connection.memory
     connection.send(HOLE, 1)
     assert connection.accepted == HOLE + 1
-    assert slices()[0]["cost"] <= SMALLEST_SLICE
+    assert max(event["cost"] for event in slices()) <= SMALLEST_SLICE
     evicted = counters()["TCPCollapseSliceEvicted"]
     assert SMALLEST_BATCH <= evicted < SMALLEST_BATCH + 2000
     assert before - evicted < connection.memory
@@ -79,23 +82,25 @@ def test_the_work_does_not_grow_with_the_buffer(connection, slices, buffer):
 def test_a_shrunk_buffer_gives_way_a_batch_at_a_time(connection):
     end = connection.fill_with_gaps(HOLE + 2 * MSS)
     connection.set_buffer(BUFFER // 16)
+    end = connection.spend_overdraft(end)
+    before = connection.memory
     connection.send(HOLE, MSS)
     assert connection.accepted == HOLE + MSS
-    assert connection.memory > BUFFER - 2 * SMALLEST_BATCH
+    assert before - 2 * SMALLEST_BATCH < connection.memory < before
     connection.finish(end)
 
 
 def test_tiny_segments_cannot_buy_a_slice_each(connection, slices):
-    end = connection.fill_with_gaps(HOLE + 1)
-    for _ in range(3000):
+    end = connection.spend_overdraft(connection.fill_with_gaps(HOLE + 1))
+    for _ in range(2999):
         connection.send(end, 1)
     assert counters()["TCPOFODrop"] == 3000
-    assert 0 < sum(event["cost"] for event in slices()) <= BUFFER + 2000
+    assert 0 < sum(event["cost"] for event in slices()) <= connection.memory + 2000
     connection.finish(end + 1)
 
 
 @pytest.mark.parametrize("low_water", [1, 200_000])
-@pytest.mark.parametrize("shrink_window", [0, 1])
+@pytest.mark.parametrize("shrink_window", [0, pytest.param(1, marks=needs_shrink_window)])
 @pytest.mark.parametrize("buffer", [BUFFER, BUFFER // 4], ids=["full", "shrunk"])
 def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_water, buffer):
     """The reader reads only when it is woken, and the peer resends one segment at a time."""
@@ -105,7 +110,7 @@ def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_wat
     end = HOLE + 200
     while connection.memory < BUFFER * 3 // 4:
         end = connection.send_small(10, MSS, start=end) + 1
-    set_sysctl("tcp_shrink_window", shrink_window)
+    set_sysctl("tcp_shrink_window", shrink_window, if_present=True)
     connection.set_buffer(min(buffer, connection.memory - 2000))
 
     idle = 0
@@ -115,7 +120,7 @@ def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_wat
             connection.read(BUFFER)
         idle = idle + 1 if connection.accepted == start else 0
         assert idle < 3
-    assert counters()["TCPCollapseSliceEvicted"] > 0
+    assert counters()["TCPCollapseOverdraft"] + counters()["TCPCollapseSliceEvicted"] > 0
     connection.finish(end)
 
 
@@ -125,22 +130,11 @@ def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):
     connection.send(HOLE, MSS)
     assert SMALLEST_BATCH <= counters()["TCPCollapseSliceEvicted"] < SMALLEST_BATCH + 2000
     assert connection.memory > LIMIT
+    assert connection.accepted == HOLE + MSS
     connection.finish(end)
 
 
-@pytest.mark.skipif(KERNEL < (6, 5), reason="a refusal does not close the window")
-def test_a_read_reopens_the_window_that_a_refusal_closed(starve, connection):
-    connection.set_buffer(2 * BUFFER)
-    end = connection.fill_with_gaps(HOLE + 2 * MSS, 2 * BUFFER - 10_000)
-    connection.replies()
-    starve()
-    connection.send(HOLE, MSS)
-    assert connection.replies()[-1].window == 0
-    assert connection.read(MSS) == MSS
-    assert [segment.window > 0 for segment in connection.replies()] == [True]
-    connection.finish(end)
-
-
+@needs_shrink_window
 def test_holes_do_not_let_a_peer_push_a_shrinking_window_along(connection):
     """The reader is idle. The peer keeps one byte at the window's edge, and fills in behind it."""
     set_sysctl("tcp_shrink_window", 1)

@@ -14,6 +14,7 @@ def test_the_reader_gets_what_the_model_says(netns):
             script = Script(peer, random.Random(seed))
             for _ in range(40):
                 script.step()
+            script.squeeze()
             script.finish()
             peer.disconnect()
     assert_sliced_and_evicted(counters())

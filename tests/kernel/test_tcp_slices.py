@@ -4,6 +4,7 @@
 import random
 import socket
 import struct
+import time
 
 import pytest
 
@@ -13,6 +14,7 @@ from scripted_peer import (
     LARGEST_SKB,
     LIMIT,
     SMALLEST_SLICE,
+    TICK,
     counters,
     drops,
     set_limit,
@@ -171,6 +173,7 @@ def test_loose_data_behind_a_long_dense_stretch_is_reached(connection):
     connection.set_buffer(connection.memory - 2000)
     while not counters()["TCPCollapseSliceFreed"] > SMALLEST_SLICE // 4:
         connection.send(end + 1, 1)
+        time.sleep(2 * TICK)
         assert counters()["PruneCalled"] < 20
     assert counters()["TCPCollapseSliceShort"] > 0
     connection.finish(end + 2)
@@ -206,7 +209,7 @@ def test_the_limit_changes_between_slices(connection):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_senders_readers_and_limits(connection, seed):
     choose = random.Random(seed)
-    set_sysctl("tcp_shrink_window", seed % 2)
+    set_sysctl("tcp_shrink_window", seed % 2, if_present=True)
     connection.disconnect()
     connection.connect(
         BUFFER, first_sequence=2**32 - WARM_UP - choose.randrange(100_000)

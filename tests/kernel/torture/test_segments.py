@@ -8,15 +8,6 @@ from scripted_peer import Connection, assert_sliced_and_evicted, counters
 from segment_script import Script
 
 
-def squeeze(script):
-    """Shrink the buffer under out-of-order data. The script's own moves seldom evict any."""
-    script.beyond_a_hole()
-    script.peer.set_buffer(20 << 10)
-    script.fill_holes()
-    script.change_buffer()
-    script.check()
-
-
 def test_the_reader_gets_what_the_model_says(netns, rounds, allocations):
     start, count = tcp_memory.in_use(), 0
     with contextlib.closing(Connection()) as peer:
@@ -26,7 +17,7 @@ def test_the_reader_gets_what_the_model_says(netns, rounds, allocations):
                 allocations.fail(choose.choice([0, 0, 2, 20]))
                 script.step()
                 if choose.random() < 0.05:
-                    squeeze(script)
+                    script.squeeze()
             allocations.fail(0)
             script.finish()
             peer.disconnect()

@@ -1,0 +1,192 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""With the limit on, a socket takes what the stock path takes, in at most twice the memory."""
+
+import collections
+import contextlib
+import os
+import socket
+import time
+
+import pytest
+
+import sockmap
+from nostall_bench.tcp.peer import MSS, WARM_UP
+from scripted_peer import (
+    BUFFER,
+    CLOCK_MONOTONIC_COARSE,
+    LARGEST_SKB,
+    LIMIT,
+    TICK,
+    Connection,
+    counters,
+    drops,
+    needs_shrink_window,
+    own_namespace,
+    set_limit,
+    set_sysctl,
+)
+from stock_comparison import TUNINGS, both_ways, refusals
+
+PROFILE = 6291456
+
+
+def off_and_on(case, limit):
+    results = []
+    for each in (0, limit):
+        with own_namespace(), contextlib.closing(Connection()) as peer:
+            set_limit(each)
+            results.append(case(peer))
+    return results
+
+
+def send_at_once(peer, packets):
+    """As one NAPI poll would. Return how many ticks passed."""
+    start = time.clock_gettime(CLOCK_MONOTONIC_COARSE)
+    for packet in packets:
+        os.write(peer.tun, packet)
+    return round((time.clock_gettime(CLOCK_MONOTONIC_COARSE) - start) / TICK)
+
+
+def window(peer):
+    peer.replies()
+    peer.send(peer.accepted - 1, 1)  # old data draws an ACK
+    return peer.replies()[-1].window
+
+
+def autotune(peer):
+    set_sysctl("tcp_shrink_window", 1)
+    set_sysctl("tcp_moderate_rcvbuf", 0)
+    set_sysctl("tcp_rmem", "8192 262144 536870912")
+    peer.set_buffer = lambda size: None
+    peer.connect(0, warm_up=MSS)
+
+
+def test_large_segments_get_into_a_queue_that_is_nearly_dense():
+    def case(peer):
+        peer.connect(8 << 20, warm_up=300 * MSS)
+        while peer.memory <= (8 << 20) - 5000:
+            peer.send_small(1, 3500)
+        start = peer.accepted
+        peer.send_small(8, 60_000)
+        taken = peer.accepted - start
+        peer.finish(peer.accepted)
+        return taken
+
+    assert off_and_on(case, PROFILE)[1] == 8 * 60_000
+
+
+@needs_shrink_window
+@pytest.mark.parametrize("limit", [1, PROFILE])
+def test_a_window_over_holes_does_not_grow_the_buffer(limit):
+    def case(peer):
+        autotune(peer)
+        at = peer.accepted
+        peer.send(at + 60_000, 1)
+        for offset in range(at + 1, at + 6000, 2):
+            peer.send(offset, 1)
+        return peer.memory
+
+    stock, ours = off_and_on(case, limit)
+    assert ours <= 2 * stock
+
+
+@needs_shrink_window
+@pytest.mark.parametrize("limit", [1, PROFILE])
+def test_the_window_does_not_creep_behind_sockmap(limit):
+    def case(peer):
+        autotune(peer)
+        unit = 1 << (peer.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4)
+        with sockmap.holding(peer.socket):
+            peer.send(peer.accepted + unit - 1, 1)
+            for _ in range(200):
+                peer.send(peer.accepted, unit - 2)
+                peer.send(peer.accepted + unit - 1, 1)
+            return peer.memory
+
+    stock, ours = off_and_on(case, limit)
+    assert ours <= 2 * stock
+
+
+def test_a_tick_has_one_slice_that_finds_nothing(connection, slices):
+    connection.set_buffer(4 * BUFFER)
+    packet = connection.packet(connection.fill_with_gaps(WARM_UP + 1, 4 * BUFFER), 1)
+    ticks = send_at_once(connection, [packet] * 64)
+    assert counters()["PruneCalled"] >= 64
+    assert 1 <= len(slices()) <= ticks + 2
+
+
+def test_the_overdraft_ends_at_half_the_buffer(connection):
+    end = connection.fill_with_gaps(WARM_UP + 1)
+    end = connection.spend_overdraft(end)
+    assert counters()["TCPCollapseOverdraft"] > 0
+    assert BUFFER * 3 // 2 <= connection.memory < BUFFER * 3 // 2 + LARGEST_SKB
+    assert drops() == {"TCPOFODrop": 1}
+    connection.finish(end)
+
+
+def test_the_window_stays_open_until_the_reader_has_taken_what_was_not_packed(connection):
+    connection.fill()
+    connection.overflow()
+    end = connection.send_small(100, MSS)  # more than was offered before the overflow
+    assert (connection.accepted, drops()) == (end, {})
+    assert connection.memory > LIMIT
+    assert window(connection) > 0
+
+    # After that the window follows the free space again, and closes before any overflow.
+    connection.finish(end)
+    before = counters()["TCPCollapseSlice"]
+    while window(connection):
+        connection.send_small(1, MSS)
+    assert connection.memory <= BUFFER + LARGEST_SKB
+    assert counters()["TCPCollapseSlice"] <= before + 1
+
+
+@needs_shrink_window
+def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(connection):
+    connection.fill()
+    end = connection.overflow()
+    unread = end - connection.read_so_far
+    set_sysctl("tcp_shrink_window", 1)
+    connection.set_buffer(unread - 1000)
+    assert window(connection) == 0
+    connection.read(unread // 2)
+    assert connection.memory > unread
+    assert [segment.window > 0 for segment in connection.replies()] == [True]
+    connection.finish(end)
+
+
+def test_what_a_slice_frees_pays_for_the_rest_of_its_tick(connection, slices):
+    connection.set_buffer(4 * BUFFER)
+    connection.fill(4 * BUFFER)
+    connection.set_buffer(BUFFER // 16)
+    start = connection.accepted
+    packets = [connection.packet(start + 2 * index + 1, 1) for index in range(24)]
+    ticks = send_at_once(connection, packets)
+    assert drops() == {}
+    assert 1 <= len(slices()) <= ticks + 2
+
+
+def compare(seeds, tunings):
+    worse, seen, worst = {}, collections.Counter(), 0
+    for seed in seeds:
+        setting, stock, ours = both_ways(seed, tunings)
+        seen.update({name: ours.counters[name] for name in ours.counters if "Collapse" in name})
+        seen.update(segments=sum(move[0] == "send" for move in stock.moves))
+        seen.update([setting.tuning, *["sockmap"] * setting.behind_sockmap])
+        worst = max(worst, ours.peak / stock.peak)
+        if (refused := refusals(stock, ours)) or ours.peak > 2 * stock.peak:
+            worse[seed] = setting, refused[:3], stock.peak, ours.peak
+    print(f"{len(seeds)} sequences, at most {worst:.2f} times the memory: {dict(seen)}")
+    assert worse == {}
+    assert seen["TCPCollapseSliceFreed"]
+    assert seen["TCPCollapseOverdraft"]
+
+
+def test_a_sample_of_random_sequences():
+    compare(range(8), TUNINGS[:2])
+
+
+@pytest.mark.long
+def test_200_random_sequences():
+    on_instruction_clock = os.cpu_count() == 1
+    compare(range(200), TUNINGS if on_instruction_clock else TUNINGS[:2])
