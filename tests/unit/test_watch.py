@@ -36,7 +36,7 @@ def archive(own_source, kernel_source, tmp_path, monkeypatch):
     def extract(apt, package, destination):
         version = offers[apt.suite][package]
         if "gone" in version:
-            raise NostallError("404 Not Found")
+            raise NostallError("E: Failed to fetch")
         downloads.append(version)
         makefile = "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}\n"
         (kernel_source / "Makefile").write_text(makefile.format(*version[:-2].split(".")))
