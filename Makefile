@@ -17,6 +17,11 @@ KERNEL_CODE := --ignore-glob='*/test_sysctl_*' --ignore-glob='*_harness.py' \
 	--ignore-glob='*/test_bench_*' --ignore-glob='*/test_trace.py' \
 	--ignore-glob='*/test_flows.py' --ignore-glob='*/test_doctor.py'
 
+# The tests of the commands in nostall.pyz.
+HOST_TESTS := $(wildcard $(patsubst %,tests/unit/test_%.py,\
+	sysctl_* crypt_advice crypt_table trace_verdicts flow* doctor* fitting patching))
+
+.PHONY: dist test-python3.9
 .PHONY: demo test test-all test-series test-guest test-debug torture patches watch setup dev all-tools lint
 .NOTPARALLEL:
 
@@ -24,13 +29,21 @@ demo: setup
 	$(BUILD)
 	$(BIN)/nostall demo --series $(SERIES)
 
-test: lint
+# It needs Python 3.11 and pip, and nothing of the lab.
+dist:
+	$(firstword $(wildcard $(BIN)/python) python3) scripts/dist.py
+
+test-python3.9: dev
+	if [ -x $(BIN)/python3.9 ]; then $(BIN)/python3.9 -m pytest -q -m 'not long' $(HOST_TESTS); \
+	else echo "Not tested on Python 3.9, which is unpacked only on Debian 12."; fi
+
+test: lint test-python3.9
 	$(BIN)/pytest -m 'not long' tests/unit
 	$(BUILD)
 	$(BIN)/pytest -m 'not long' tests/lab --series $(SERIES)
 	$(MAKE) test-guest
 
-test-guest: dev
+test-guest: dev dist
 	$(BUILD)
 	$(BOTH_HALVES) $(GUEST) -- pytest -q -m 'not long' tests/kernel -k
 
@@ -43,7 +56,7 @@ test-series: all-tools test-guest test-debug
 	$(GUEST) --timeout 7200 -- pytest -m long tests/kernel
 	$(BIN)/pytest -m each_series tests/lab --series $(SERIES)
 
-test-all: all-tools lint
+test-all: all-tools lint test-python3.9
 	$(BIN)/pytest -m 'not each_series' tests/unit tests/lab
 	for series in $(ALL_SERIES); do $(MAKE) test-series SERIES=$$series || exit; done
 
@@ -67,7 +80,7 @@ lint: dev
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file mypy-host.ini
 	$(BIN)/lint-imports --no-cache
-	shellcheck .ci/run scripts/setup tools/nostall/lab/vm/*.sh
+	shellcheck .ci/run scripts/setup* tools/nostall/lab/vm/*.sh
 
 setup:
 	@scripts/setup

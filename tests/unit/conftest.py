@@ -9,8 +9,6 @@ import pytest
 
 from nostall import resources
 from nostall.files import data_dir
-from nostall_bench import result
-from nostall_bench.report import terminal, views
 
 
 @pytest.fixture(autouse=True)
@@ -96,6 +94,8 @@ def own_source(tmp_path, monkeypatch):
 @pytest.fixture
 def saved_result():
     """Load a real result from results/. Those must open for ever."""
+    from nostall_bench import result  # not at the top, which Python 3.9 reads too
+
     return lambda name: result.load(Path(__file__).with_name("results") / f"{name}-format-1.json")
 
 
@@ -112,6 +112,7 @@ def as_file(tmp_path):
 @pytest.fixture
 def shown(as_file, capsys):
     """What `nostall report` prints of a document, on one line."""
+    from nostall_bench.report import terminal, views
 
     def show(document):
         terminal.show(views.load(as_file(document)))

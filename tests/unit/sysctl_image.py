@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Images of hosts in a scratch folder, and the command line."""
 
+import contextlib
+import io
 import json
 import subprocess
 import sys
 
+from nostall.cli.sysctl import sysctl
+from nostall.errors import NostallError
 from nostall.sysctl import audit
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
@@ -47,3 +51,17 @@ def nostall(*arguments):
 
 def as_json(*arguments):
     return json.loads(nostall(*arguments, "--json").stdout)
+
+
+def in_process(*arguments):
+    """As `nostall`, for a test that runs many commands."""
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            sysctl.main([str(word) for word in arguments])
+        except SystemExit as ended:
+            status = ended.code
+        except NostallError as error:
+            status = error.exit_status
+            err.write(str(error))
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())

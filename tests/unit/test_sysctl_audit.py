@@ -209,8 +209,8 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_audited(tmp_path):
     (tmp_path / ETC / "folder.conf").mkdir()
     report = audited(tmp_path, {f"{ETC}/z.conf": "vm.swappiness = 1\n"})
     assert problems(report) == ["unreadable"] * 4
-    for finding, cause in zip(report.findings, ("FIFO", "folder", "16 MiB", "loop"), strict=True):
-        assert cause in finding.message
+    for index, cause in enumerate(("FIFO", "folder", "16 MiB", "loop")):
+        assert cause in report.findings[index].message
     assert report.settings["vm.swappiness"].next_boot == "1"
 
 

@@ -76,6 +76,13 @@ def test_tcp_counters_include_those_of_a_later_patch():
     ]
 
 
+def test_the_overdraft_counter_is_there_only_if_the_kernel_has_it():
+    (sample,) = metrics.tcp_samples("TcpExt: TCPCollapseOverdraft\nTcpExt: 7")
+    assert (sample.name, sample.value) == ("nostall_tcp_collapse_overdrafts_total", 7)
+    older = metrics.tcp_samples("TcpExt: TCPCollapseSlice\nTcpExt: 7")
+    assert [sample.name for sample in older] == ["nostall_tcp_collapse_slices_total"]
+
+
 def test_a_volumes_targets_are_summed_and_a_stock_volume_is_off():
     status = (
         "stock: 0 8 crypt \nours: 0 8 crypt force_inline=on inline=2\n"

@@ -42,7 +42,8 @@ class Sizing(NamedTuple):
     @property
     def held(self) -> tuple[int, int]:
         """What one flow's receive and send buffers grow to, at its rate."""
-        grown = max(_HEADROOM * self.overhead * self.window, INITIAL_BUFFER)
+        overhead = self.overhead if self.raises_buffers else self.need.overhead or MEASURED_OVERHEAD
+        grown = max(_HEADROOM * overhead * self.window, INITIAL_BUFFER)
         return min(grown, self.receive_buffer), min(grown, self.send_buffer)
 
     @property
