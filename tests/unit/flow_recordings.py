@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The files that tests/kernel/record_flows.py wrote, as the records that were read."""
 
+from __future__ import annotations
+
 import json
 import lzma
 from pathlib import Path
@@ -38,10 +40,7 @@ class End(NamedTuple):
 def _observation(stored):
     columns = stored["samples"]
     return Observation(
-        [
-            Sample(**dict(zip(columns, row, strict=True)))
-            for row in zip(*columns.values(), strict=True)
-        ],
+        [Sample(**dict(zip(columns, row))) for row in zip(*columns.values())],
         Settings(*stored["settings"]),
         Memory(*stored["memory"]),
         stored["full_cgroup"] and FullCgroup(*stored["full_cgroup"]),

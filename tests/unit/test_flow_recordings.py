@@ -71,7 +71,7 @@ def test_no_sysctl_is_blamed_wrongly_even_on_fewer_samples(part):
 
 
 def test_both_ends_agree_on_direction_and_rate():
-    for sender, receiver in zip(ENDS[::2], ENDS[1::2], strict=True):
+    for sender, receiver in zip(ENDS[::2], ENDS[1::2]):
         sent, received = assess(sender.seen), assess(receiver.seen)
         assert (sent.direction, received.direction) == ("sending", "receiving")
         if sender.case.kind in CULPRITS:

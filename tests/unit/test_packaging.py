@@ -2,8 +2,9 @@
 """What the packages repeat stays true. tests/lab builds and installs them."""
 
 import re
-import tomllib
 from pathlib import Path
+
+import tomllib
 
 from nostall.cli.main import COMMANDS, nostall
 from nostall.kernel import manifest
