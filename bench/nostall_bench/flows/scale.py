@@ -4,14 +4,16 @@
 nostall vm run --clock instructions -- python -m nostall_bench.flows.scale
 """
 
-import contextlib
 import json
+import multiprocessing
 import os
 import resource
+import signal
 import socket
 import subprocess
 import sys
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import click
@@ -21,58 +23,64 @@ from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
 
 NOSTALL = str(Path(sys.executable).with_name("nostall"))
-CONNECTIONS_PER_LISTENER = 2500
+SOCKETS_PER_PROCESS = 5000
+SIZES = (0, 5000, 50_000)
 
 
-def connect(stack: contextlib.ExitStack, count: int) -> None:
-    """Each has a byte waiting, so that none can be passed over as idle."""
+def hold_sockets(ready: Connection) -> None:
+    """Each connection has a byte waiting, so that none can be passed over as idle."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (2 * SOCKETS_PER_PROCESS,) * 2)
+    held = []
     with socket.create_server(("127.0.0.1", 0)) as server:
-        for _ in range(count):
-            client = stack.enter_context(socket.socket())
+        for _ in range(SOCKETS_PER_PROCESS // 2):
+            client = socket.socket()
             client.connect(server.getsockname())
-            stack.enter_context(server.accept()[0])
+            held += [client, server.accept()[0]]
             client.send(b"?")
+    ready.send(True)
+    signal.pause()
+
+
+def start_holder() -> None:
+    """In a process of its own, since a command's peak memory begins at its parent's."""
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.Process(target=hold_sockets, args=(theirs,), daemon=True).start()
+    theirs.close()
+    ours.recv()
 
 
 def measure(command: str, sockets: int) -> str:
-    # GNU time, since a child that Python forks begins with Python's own peak memory.
     started = time.monotonic()
-    timed = ["time", "--quiet", "--format=%M", NOSTALL, command, "--json"]
-    done = subprocess.run(timed, capture_output=True, text=True)
+    with subprocess.Popen([NOSTALL, command, "--json"], stdout=subprocess.PIPE) as child:
+        output = child.stdout.read() if child.stdout else b""
+        _, status, usage = os.wait4(child.pid, 0)
     seconds = time.monotonic() - started
-    if done.returncode > 1:
-        raise NostallError(f"`nostall {command}` failed: {done.stderr}")
-    seen = json.loads(done.stdout)
+    if os.waitstatus_to_exitcode(status) not in (0, 1):
+        raise NostallError(f"`nostall {command}` failed")
+    seen = json.loads(output)
     if seen.get("connections", sockets) != sockets or bool(seen["flows"]) != bool(sockets):
         raise NostallError(f"`nostall {command}` did not see the {sockets} sockets")
     return (
         f"{command}, {sockets:,} sockets: {seconds:.2f} s, of which "
-        f"{seconds - seen['seconds']:.2f} s beyond its sampling; {int(done.stderr) / 1024:.0f} MiB"
+        f"{seconds - seen['seconds']:.2f} s beyond its sampling; "
+        f"{usage.ru_utime + usage.ru_stime:.2f} s of CPU; {usage.ru_maxrss / 1024:.0f} MiB"
     )
 
 
 @click.command()
-@click.argument("sizes", nargs=-1, type=click.IntRange(0, 200_000), metavar="[SOCKETS]...")
-def main(sizes: tuple[int, ...]) -> None:
-    """Time both commands as a user runs them. The default is 0, 5,000 and 50,000 sockets."""
+def main() -> None:
+    """Time both commands as a user runs them, with 0, 5,000 and 50,000 sockets."""
     if not inside_lab():
         raise click.UsageError("this fills the host with sockets: run it with `nostall vm run`")
-    process.require("time")
-    sizes = tuple(sorted(sizes or (0, 5000, 50_000)))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (sizes[-1] + 1024,) * 2)
     process.run("ip", "link", "set", "lo", "up")
     click.echo(f"Linux {os.uname().release}")
     for command in ("flows", "doctor"):
         measure(command, 0)  # the guest reads its files from the host only once
-    made = 0
-    with contextlib.ExitStack() as stack:
-        for size in sizes:
-            while batch := min(size // 2 - made, CONNECTIONS_PER_LISTENER):
-                connect(stack, batch)
-                made += batch
-            for command in ("flows", "doctor"):
-                click.echo(measure(command, 2 * made))
-        os._exit(0)  # closing them one by one takes as long as all the rest
+    for earlier, size in zip((0, *SIZES), SIZES, strict=False):
+        for _ in range((size - earlier) // SOCKETS_PER_PROCESS):
+            start_holder()
+        for command in ("flows", "doctor"):
+            click.echo(measure(command, size))
 
 
 if __name__ == "__main__":
