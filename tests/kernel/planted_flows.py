@@ -52,6 +52,7 @@ KINDS = {
     "SO_MAX_PACING_RATE": Kind("pacing", "peer"),
     "fq-maxrate": Kind("pacing", "peer"),
     "path": Kind("path", "peer", fills_path=True),
+    "path-with-lowat": Kind("path", "peer", fills_path=True),
     # Traps: a buffer is at its maximum, and a larger one would only lengthen the path's queue.
     "path-at-tcp_rmem": Kind("path", "peer", 30_000, fills_path=True),
     "path-at-tcp_wmem": Kind("path", "peer", 30_000, fills_path=True),
@@ -120,7 +121,7 @@ def _shape(net, case):
     # Packets of a millisecond each keep the emulated CPU's work low, and netem's queue in step.
     segments = 1 if case.kind == "loss" else min(max(case.rate // 1000 // SEGMENT, 1), 44)
     packets = network.NETEM_PACKETS
-    if case.kind == "path":
+    if case.kind in ("path", "path-with-lowat"):
         packets = max(round(1.5 * case.in_flight / segments / SEGMENT), 30)
     loss = 0 if case.kind != "loss" else 3 if case.congestion == "cubic" else 30
     delay = case.rtt_ms * 500
@@ -156,6 +157,8 @@ def _tune(net, case):
     write(net.sender, tcp_wmem=f"4096 16384 {send}", tcp_no_metrics_save=1)
     for end in (net.sender, net.receiver):  # a remedy may have set these
         write(end, tcp_notsent_lowat=2**32 - 1, tcp_adv_win_scale=1)
+    if case.kind == "path-with-lowat":
+        write(net.sender, tcp_notsent_lowat=131072)
 
 
 @contextlib.contextmanager

@@ -200,5 +200,6 @@ def test_a_filling_conntrack_table_is_found_and_enlarged():
         knock(sockets, 90)
         evidence, command = only("conntrack", examined())
         assert "of 100 entries" in evidence
+        sockets.callback(Path("/etc/modules-load.d/nostall-conntrack.conf").unlink, missing_ok=True)
         run_as_printed(command)
         assert codes(examined()) == []

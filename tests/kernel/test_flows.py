@@ -36,6 +36,7 @@ CASES = {kind: Case(kind, rate_mbit=30, share=0.15) for kind in KINDS} | {
         Case("slow-writer", 30, 10, "bbr"),
         Case("cgroup", 300, 300, share=0.2),
         Case("path", 30, 10),
+        Case("path-with-lowat", 100, 10, "bbr"),
         Case("path-at-tcp_rmem", 30, 10),
         Case("path-at-tcp_wmem", 30, 10),
     )

@@ -127,6 +127,8 @@ class Diag:
             while offset < len(message):
                 length, kind = _ATTRIBUTE.unpack_from(message, offset)
                 if kind == _INFO:
+                    if length < _ATTRIBUTE.size + _TCP_INFO.size:
+                        raise NostallError("this kernel's tcp_info is too short: use Linux 5.10")
                     acked, received = _BYTE_TOTALS.unpack_from(message, offset + _ATTRIBUTE.size)
                     moved, queued = acked + received, unread + unacked
                     yield Traffic(Socket(family, identity), inode, moved, queued)

@@ -51,6 +51,7 @@ class Settings(NamedTuple):
     window_scaling: bool
     rmem_max: int | None
     wmem_max: int | None
+    notsent_lowat: int = 2**32 - 1
 
 
 class Memory(NamedTuple):

@@ -33,7 +33,7 @@ def judge(seen: Observation) -> Verdict:
         or _writer(seen, span)
         or _send_buffer(seen, span)
         or _loss(span)
-        or _path(span)
+        or _path(seen, span)
         or _undecided(span)
     )
 
@@ -93,7 +93,9 @@ def _peer_window(seen: Observation, span: Span) -> Verdict | None:
     # A reader that falls behind moves its window, and delays its ACKs as a queue would.
     steady = span.share(lambda s: s.peer_window < 0.8 * window) < 0.1
     if steady and window > 8 * span.last.segment_size and _delay(span) > NOT_QUEUED:
-        return _path(span) or unknown("It fills the other end's window, and perhaps the path too.")
+        return _path(seen, span) or unknown(
+            "It fills the other end's window, and perhaps the path too."
+        )
     evidence = f"Data waits, with the other end's whole window of {show_bytes(window)} in flight"
     if span.last.window_scale is None and window > 0.9 * UNSCALED_WINDOW:
         here = not seen.settings.window_scaling
@@ -102,16 +104,26 @@ def _peer_window(seen: Observation, span: Span) -> Verdict | None:
     return Verdict(Cause.PEER_WINDOW, f"{evidence}.")
 
 
+def _blocked(seen: Observation, span: Span) -> float:
+    """How often the program could not have written more."""
+    waking = seen.settings.notsent_lowat / 2
+    return span.share(lambda s: s.send_memory >= FULL * s.send_buffer or s.unsent >= waking)
+
+
 def _writer(seen: Observation, span: Span) -> Verdict | None:
-    if span.share(lambda s: s.send_memory < FULL * s.send_buffer) < 0.7 or _drained(span) < 0.25:
-        return None
-    if span.median(lambda s: s.unsent) > span.median(_in_flight):
+    if span.last.bbr_estimate:
+        # It paces at the writer's own rate, and so catches up only when it probes for more.
+        catches_up = span.share(lambda s: s.unsent <= s.segment_size) >= 0.05
+    else:
+        catches_up = _drained(span) >= 0.25
+    piles_up = span.median(lambda s: s.unsent) > span.median(_in_flight) + span.last.segment_size
+    if _blocked(seen, span) > 0.3 or piles_up or not catches_up:
         return None
     if seen.full_cgroup:
         return limits.cgroup_or_other("Little is written", seen.full_cgroup, "The program")
     return Verdict(
         Cause.WRITER,
-        f"What the program writes leaves at once, and its buffer of "
+        f"What the program writes soon leaves, and its buffer of "
         f"{show_bytes(span.last.send_buffer)} has room for more.",
     )
 
@@ -175,7 +187,7 @@ def _loss(span: Span) -> Verdict | None:
     )
 
 
-def _path(span: Span) -> Verdict | None:
+def _path(seen: Observation, span: Span) -> Verdict | None:
     if span.share(lambda s: _in_flight(s) > 0) < 0.9 or not _rate(span):
         return None
     if _delay(span) >= QUEUED:
@@ -185,8 +197,10 @@ def _path(span: Span) -> Verdict | None:
             f"{show_time(span.median(lambda s: s.rtt_us))}, so packets queue on the way.",
         )
     estimate = span.median(lambda s: s.bbr_estimate)
-    # Held down by its buffer, BBR takes the rate that it gets for the path's.
-    waits = _drained(span) < (0.08 if _fills_its_buffer(span) else 0.2)
+    # Held down by its buffer or its writer, BBR takes the rate that it gets for the path's.
+    waits = _blocked(seen, span) >= 0.7 and _drained(span) < (
+        0.08 if _fills_its_buffer(span) else 0.2
+    )
     settled = span.growth(lambda s: s.bbr_estimate) < 1.2
     if estimate and waits and settled and _rate(span) >= 0.8 * estimate:
         evidence = f"Data waits, and BBR finds that the path carries {show_rate(estimate)}."

@@ -63,6 +63,7 @@ def settings(host: HostKeys) -> Settings:
         window_scaling=bool(number("net.ipv4.tcp_window_scaling")),
         rmem_max=host.rmem_max,
         wmem_max=host.wmem_max,
+        notsent_lowat=numbers("net.ipv4.tcp_notsent_lowat")[0],
     )
 
 

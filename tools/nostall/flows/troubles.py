@@ -149,10 +149,13 @@ def _conntrack(stack: Stack, machine: Machine) -> Iterator[Trouble]:
             if drops
             else ". When it is full, new connections are dropped."
         )
-        text = "Allow more entries. Each takes about 300 bytes."
-        advice = machine.setting_on_host(
-            text, "net.netfilter.nf_conntrack_max", 2 * max(most, count)
+        text, raising = machine.setting_on_host(
+            "Allow more entries, and load the module early so that this holds at boot.",
+            "net.netfilter.nf_conntrack_max",
+            2 * max(most, count),
         )
+        loading = machine.as_root("tee /etc/modules-load.d/nostall-conntrack.conf")
+        advice = Advice(text, f"echo nf_conntrack | {loading} && {raising}")
         yield Trouble("conntrack", evidence, advice)
 
 
