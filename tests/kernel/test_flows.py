@@ -172,13 +172,21 @@ def test_a_sample_holds_what_ss_shows(netns):
         client.sendall(bytes(5000))
         served.sendall(bytes(3000))
         time.sleep(0.5)
-        (ours,) = (each.socket for each in sockets.traffic() if each.socket.local_port == PORT)
+        (ours,) = (
+            each for each in sockets.in_states(diag.CARRYING_DATA) if each.local_port == PORT
+        )
         sample = sockets.sample(ours)
         shown = run("ss", "-tmiHn", f"sport = :{PORT}")
+        totals = {identity: (moved, queued) for moved, queued, _, identity, _ in sockets.traffic()}
         served.close()
         assert sockets.sample(ours) is None
+        socket.create_connection(("127.0.0.1", PORT)).close()
+        time.sleep(0.5)
+        assert "FIN-WAIT-2" in run("ss", "-tn")
+        assert len(list(sockets.traffic())) == 1  # only the end that has yet to close
     assert str(ours.local) == f"127.0.0.1:{PORT}"
     assert (sample.received, sample.unread, sample.acked) == (5000, 5000, 3000)
+    assert totals[ours.identity] == (8000, 5000)
     assert sample.pacing_cap == 125_000_000
     for pattern in (
         rf"skmem:\(r{sample.receive_memory},rb{sample.receive_buffer},t\d+,tb{sample.send_buffer},",

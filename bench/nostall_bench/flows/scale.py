@@ -2,6 +2,9 @@
 """What `flows` and `doctor` cost on a host with many sockets.
 
 nostall vm run --clock instructions -- python -m nostall_bench.flows.scale
+
+The CPU time bounds the time beyond sampling. On the instruction clock the total does not: a wait
+for one of the host's files skips ahead to the next timer, which can be a minute away.
 """
 
 import json
@@ -61,9 +64,9 @@ def measure(command: str, sockets: int) -> str:
     if seen.get("connections", sockets) != sockets or bool(seen["flows"]) != bool(sockets):
         raise NostallError(f"`nostall {command}` did not see the {sockets} sockets")
     return (
-        f"{command}, {sockets:,} sockets: {seconds:.2f} s, of which "
-        f"{seconds - seen['seconds']:.2f} s beyond its sampling; "
-        f"{usage.ru_utime + usage.ru_stime:.2f} s of CPU; {usage.ru_maxrss / 1024:.0f} MiB"
+        f"{command}, {sockets:,} sockets: {usage.ru_utime + usage.ru_stime:.2f} s of CPU and "
+        f"{usage.ru_maxrss / 1024:.0f} MiB, beside {seen['seconds']:g} s of sampling; "
+        f"{seconds:.2f} s in all, with the waits for the host's files"
     )
 
 

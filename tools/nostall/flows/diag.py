@@ -41,8 +41,10 @@ _ATTRIBUTE = struct.Struct("=HH")
 _MEMORY_FIELDS = struct.Struct("=II4xI4xI8xI")
 # The parts of struct tcp_info that we use, as of Linux 5.4.
 _TCP_INFO = struct.Struct("=5xBB9xI44xII8xI8xI4xI8xQQQ8xII4xI16xQ40xII")
-_BYTE_TOTALS = struct.Struct("=120xQQ")
 _WORD = struct.Struct("=I")
+
+# Bytes moved both ways since it began, bytes queued, family, identity and inode.
+Traffic = tuple[int, int, int, bytes, int]
 
 
 class Endpoint(NamedTuple):
@@ -92,13 +94,6 @@ class Socket(NamedTuple):
         return address.ipv4_mapped or address
 
 
-class Traffic(NamedTuple):
-    socket: Socket
-    inode: int
-    moved: int  # bytes in both directions, since it began
-    queued: int
-
-
 class Listener(NamedTuple):
     socket: Socket
     inode: int
@@ -120,20 +115,17 @@ class Diag:
         self._netlink.close()
 
     def traffic(self) -> Iterator[Traffic]:
-        """This runs for every socket of the host, so it reads as little as it can."""
+        """This runs for every socket of the host, so it takes each apart in one step."""
+        layouts: dict[int, struct.Struct] = {}
         for message in self._dump(CARRYING_DATA, _INFO):
-            family, _, identity, unread, unacked, inode = _MESSAGE.unpack_from(message)
-            offset = _MESSAGE.size
-            while offset < len(message):
-                length, kind = _ATTRIBUTE.unpack_from(message, offset)
-                if kind == _INFO:
-                    if length < _ATTRIBUTE.size + _TCP_INFO.size:
-                        raise NostallError("this kernel's tcp_info is too short: use Linux 5.10")
-                    acked, received = _BYTE_TOTALS.unpack_from(message, offset + _ATTRIBUTE.size)
-                    moved, queued = acked + received, unread + unacked
-                    yield Traffic(Socket(family, identity), inode, moved, queued)
-                    break
-                offset += (length + 3) & ~3
+            layout = layouts.get(len(message))
+            if not layout or (row := layout.unpack_from(message))[5] != _INFO:
+                if not (layout := _traffic_layout(message)):
+                    continue  # closed, and waiting for the other end's FIN with no tcp_info
+                layouts[len(message)] = layout
+                row = layout.unpack_from(message)
+            family, identity, unread, unacked, inode, _, acked, received = row
+            yield acked + received, unread + unacked, family, identity, inode
 
     def in_states(self, states: int) -> Iterator[Socket]:
         for message in self._dump(states):
@@ -193,6 +185,19 @@ def _attributes(message: bytes) -> dict[int, bytes]:
         found[kind] = message[offset + _ATTRIBUTE.size : offset + length]
         offset += (length + 3) & ~3
     return found
+
+
+def _traffic_layout(message: bytes) -> struct.Struct | None:
+    """As _MESSAGE without the state, then tcp_info's attribute type and its two byte totals."""
+    offset = _MESSAGE.size
+    while offset < len(message):
+        length, kind = _ATTRIBUTE.unpack_from(message, offset)
+        if kind == _INFO:
+            if length < _ATTRIBUTE.size + _TCP_INFO.size:
+                raise NostallError("this kernel tells too little of a socket: it takes Linux 5.10")
+            return struct.Struct(f"=16xB3x48s4xII4xI{offset - _MESSAGE.size + 2}xH120xQQ")
+        offset += (length + 3) & ~3
+    return None
 
 
 def parse_sample(message: bytes, at_us: int) -> Sample | None:

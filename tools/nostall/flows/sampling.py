@@ -52,8 +52,8 @@ class Watch(NamedTuple):
 
 
 class _Busy(NamedTuple):
-    moved: int
-    traffic: Traffic
+    socket: Socket
+    inode: int
     namespace: Namespace
 
 
@@ -61,7 +61,7 @@ def watch(seconds: float, selection: Selection, places: Sequence[Namespace]) -> 
     host = surroundings.host_keys()
     unseen: list[str] = []
     busiest, sockets = _busiest(seconds * CHOOSING_SHARE, selection, places, unseen)
-    owner_of = owners.of_sockets(busy.traffic.inode for busy in busiest)
+    owner_of = owners.of_sockets(busy.inode for busy in busiest)
     with contextlib.ExitStack() as stack:
         opened: dict[Namespace, tuple[Diag, Settings]] = {}
         for namespace in dict.fromkeys(busy.namespace for busy in busiest):
@@ -71,14 +71,14 @@ def watch(seconds: float, selection: Selection, places: Sequence[Namespace]) -> 
                     opened[namespace] = diag, surroundings.settings(host)
         busiest = [busy for busy in busiest if busy.namespace in opened]
         usage = cgroups.read(owner.cgroup for owner in owner_of.values() if owner.cgroup)
-        followed = [(opened[busy.namespace][0], busy.traffic.socket) for busy in busiest]
+        followed = [(opened[busy.namespace][0], busy.socket) for busy in busiest]
         series, memory = _follow(followed, seconds * (1 - CHOOSING_SHARE), host)
     later = cgroups.read(usage)
     caps = {namespace: _rate_caps(namespace, unseen) for namespace in opened}
 
     connections = []
-    for (_, traffic, namespace), samples in zip(busiest, series):
-        owner, socket = owner_of.get(traffic.inode), traffic.socket
+    for (socket, inode, namespace), samples in zip(busiest, series):
+        owner = owner_of.get(inode)
         cgroup = cgroups.full(owner.cgroup, usage, later) if owner and owner.cgroup else None
         seen = Observation(tuple(samples), opened[namespace][1], memory, cgroup, caps[namespace])
         if len(samples) > 1:
@@ -115,22 +115,26 @@ def _busiest(
     deadline = time.monotonic() + seconds
     # A socket's identity holds a cookie that is unique on the host.
     before = {
-        traffic.socket.identity: traffic.moved
+        identity: total
         for namespace in places
-        for traffic in _walk(namespace, unseen)
+        for total, _, _, identity, _ in _walk(namespace, unseen)
     }
     time.sleep(max(deadline - time.monotonic(), 0))
     busy, sockets = [], 0
-    for namespace in places:
-        for traffic in _walk(namespace, unseen):
-            if selection.admits(traffic.socket):
+    admits_all = selection.peer is None and selection.port is None
+    for number, namespace in enumerate(places):
+        for total, queued, family, identity, inode in _walk(namespace, unseen):
+            if admits_all or selection.admits(Socket(family, identity)):
                 sockets += 1
-                moved = traffic.moved - before.get(traffic.socket.identity, 0)
+                moved = total - before.get(identity, 0)
                 # One that is stuck moves nothing, and has data waiting.
-                if moved or traffic.queued:
-                    busy.append(_Busy(moved, traffic, namespace))
-    count = selection.top + SPARE_CONNECTIONS
-    return heapq.nlargest(count, busy, key=lambda each: (each.moved, each.traffic.queued)), sockets
+                if moved or queued:
+                    busy.append((moved, queued, identity, family, inode, number))
+    chosen = heapq.nlargest(selection.top + SPARE_CONNECTIONS, busy)
+    return [
+        _Busy(Socket(family, identity), inode, places[number])
+        for _, _, identity, family, inode, number in chosen
+    ], sockets
 
 
 def _follow(
