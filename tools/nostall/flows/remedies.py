@@ -81,7 +81,7 @@ def _program() -> str:
     started = Path(sys.argv[0]).absolute()
     if started.name == "__main__.py":
         return shlex.join([sys.executable, "-m", "nostall"])
-    if started.suffix == ".pyz":
+    if started.suffix == ".pyz" or (started.is_file() and not os.access(started, os.X_OK)):
         return shlex.join([sys.executable, str(started)])
     on_path = shutil.which("nostall") == str(started)
     if on_path and (os.geteuid() == 0 or str(started.parent) in _ON_EVERY_PATH):
