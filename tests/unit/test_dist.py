@@ -111,6 +111,16 @@ def test_a_sized_file_is_applied_audited_and_undone(nostall, tmp_path):
     assert [file.name for file in (tmp_path / ETC).iterdir()] == ["old.txt"]
 
 
+def test_each_remedy_runs_as_printed(nostall):
+    job = "--rtt=300ms", "--rate=3.5 Gbit", "--flows=4", "--kernel=6.12", "--ram=5GiB"
+    printed = nostall("sysctl", "size", *job).stderr.splitlines()
+    remedies = [line for line in printed if line.startswith(" ")]
+    assert len(remedies) == 4
+    for remedy in remedies:
+        done = subprocess.run(remedy, shell=True, cwd="/", capture_output=True, text=True)
+        assert (done.returncode, "net.ipv4.tcp_rmem = " in done.stdout) == (0, True)
+
+
 def test_apply_rolls_back(nostall, tmp_path):
     # The snapshot and the first file fit under this, and the second file does not.
     most = (ROOT / "sysctl.d/60-nostall-buffers-long-fat-path-needs-patch.conf").stat().st_size - 1

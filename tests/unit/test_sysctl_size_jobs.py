@@ -30,7 +30,7 @@ def prose(document):
 
 
 def advised(refusal):
-    return [shlex.split(line)[2:] for line in re.findall(r"(?m)^ +(nostall .*)", refusal)]
+    return [shlex.split(line) for line in re.findall(r"(?m)^ +.* sysctl (size .*)", refusal)]
 
 
 def checked(folder, text, *arguments):

@@ -14,6 +14,7 @@ import click
 from nostall import units
 from nostall.cli.sysctl_options import as_typed, json_option, kernel_option, parsed_by, ram_option
 from nostall.errors import CheckFailedError
+from nostall.process import own_command
 from nostall.progress import say
 from nostall.ram import total_ram
 from nostall.sysctl import host, keys, live, names, sizing
@@ -126,11 +127,11 @@ def _command_with(changed: Mapping[str, str]) -> str:
     """This command as it was given, but for some options."""
     context = click.get_current_context()
     texts = {**as_typed(context), **changed}
-    words = ["nostall", "sysctl", "size"]
+    words = ["sysctl", "size"]
     for parameter in context.command.params:
         option, value = parameter.opts[0], context.params[parameter.name or ""]
         if isinstance(value, bool):
             words += [option] if value else parameter.secondary_opts
         elif text := texts.get(option, value):
             words += [option, " ".join(str(text).split())]
-    return shlex.join(words)
+    return f"{own_command()} {shlex.join(words)}"

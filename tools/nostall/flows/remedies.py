@@ -5,21 +5,16 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
-import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from nostall.flows import namespaces, surroundings
 from nostall.flows.records import Memory, Namespace
 from nostall.flows.surroundings import HostKeys
+from nostall.process import own_command
 from nostall.ram import total_ram
 from nostall.sysctl import live, profiles
 from nostall.sysctl.rules.memory import DEFAULT_PRESSURE_SHARE
 from nostall.units import show_bytes
-
-# sudo looks for programs only in such folders.
-_ON_EVERY_PATH = ("/usr/bin", "/usr/local/bin", "/bin")
 
 
 class Advice(NamedTuple):
@@ -68,25 +63,13 @@ class Machine(NamedTuple):
 
 def this_machine(host: HostKeys) -> Machine:
     return Machine(
-        program=_program(),
+        program=own_command(),
         is_root=os.geteuid() == 0,
         patched=live.path_of(profiles.COLLAPSE_LIMIT_KEY).exists(),
         ram=total_ram(),
         page_size=surroundings.page_size(),
         host_namespace=host.namespace,
     )
-
-
-def _program() -> str:
-    started = Path(sys.argv[0]).absolute()
-    if started.name == "__main__.py":
-        return shlex.join([sys.executable, "-m", "nostall"])
-    if started.suffix == ".pyz" or (started.is_file() and not os.access(started, os.X_OK)):
-        return shlex.join([sys.executable, str(started)])
-    on_path = shutil.which("nostall") == str(started)
-    if on_path and (os.geteuid() == 0 or str(started.parent) in _ON_EVERY_PATH):
-        return "nostall"
-    return shlex.quote(str(started))
 
 
 def more_tcp_memory(memory: Memory, machine: Machine) -> Advice:

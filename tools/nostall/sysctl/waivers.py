@@ -99,7 +99,7 @@ def _waivers(document: Mapping[str, Any]) -> list[Waiver]:
         return []
     version, entries = document.get("format_version"), document.get("waiver", [])
     if type(version) is not int or version < 1:
-        raise ValueError(f"it names no format. Begin it with `{_HEADING.strip()}`")
+        raise ValueError(f"it names no format by number. Begin it with `{_HEADING.strip()}`")
     if version > FORMAT_VERSION:
         raise ValueError(f"it has format {version}. Use the newer nostall that wrote it")
     tables = isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
