@@ -24,7 +24,21 @@ RESULT_READERS = {
     "compare old": "compare {} result.json",
     "compare new": "compare result.json {}",
 }
+WAIVER_READERS = {
+    "sysctl check": ("old.conf", "1 waived"),
+    "sysctl apply": ("old.conf --root image --dry-run", "Kept"),
+    "sysctl audit": ("--root image", "stale-waiver"),
+    "metrics": ("", 'state="stale"} 1'),
+    "doctor": ("--duration 1 --json || [ $? = 1 ]", "waiver"),
+}
+WAIVER = """format_version = 1
+waiver = [{code = "removed-key", key = "net.ipv4.tcp_abc", value = "17", reason = "Kept"}]
+"""
 READERS = [
+    *(
+        (f"{command} --waivers {{}} {rest}", "waivers.toml", words)
+        for command, (rest, words) in WAIVER_READERS.items()
+    ),
     *((command, "mine.conf", words) for command, words in SYSCTL_READERS.items()),
     *((command, "result.json", "6.12.122") for command in RESULT_READERS.values()),
 ]
@@ -33,6 +47,7 @@ READERS = [
 @pytest.fixture
 def shell(tmp_path):
     plant(tmp_path, {"mine.conf": "vm.swappiness = 17\n", "image/etc/hostname": ""})
+    plant(tmp_path, {"old.conf": "net.ipv4.tcp_abc = 17\n", "waivers.toml": WAIVER})
     shutil.copy(RESULT, tmp_path / "result.json")
 
     def run(script):
@@ -45,7 +60,14 @@ def shell(tmp_path):
 
 
 def test_every_reader_is_listed_here():
-    assert sorted(RESULT_READERS) == sorted(INPUTS)
+    waiver_readers = (f"{command} --waivers" for command in WAIVER_READERS)
+    assert sorted([*RESULT_READERS, *waiver_readers]) == sorted(INPUTS)
+
+
+@pytest.mark.parametrize("command", ["check -", "apply /dev/stdin --root image --force"])
+def test_standard_input_is_not_read_twice(shell, command):
+    done = shell(f"nostall sysctl {command} --waivers - <waivers.toml")
+    assert (done.returncode, "only once" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(("command", "file", "words"), READERS, ids=[each[0] for each in READERS])

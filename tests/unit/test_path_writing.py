@@ -15,6 +15,8 @@ from nostall import files, paths
 from nostall.cli import bench_common
 from nostall.cli import kernel as kernel_commands
 from nostall.cli.main import nostall
+from nostall.sysctl import waivers
+from nostall.sysctl.sources import File
 from nostall_bench.run import in_lab, measuring
 from path_arguments import OUTPUTS, PATHS
 
@@ -23,6 +25,7 @@ MODULE = b"\x7fELF\xff\n"
 OTHER_WORDS = {
     "report --html": [str(RESULT)],
     "report --csv": [str(RESULT)],
+    "sysctl waive --waivers": ["long-fat-path", "--reason=Small", "--kernel=6.12", "--ram=4GiB"],
     "bench reader --out": ["192.0.2.1"],
 }
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
@@ -35,6 +38,8 @@ def is_whole(name, content):
     if name.startswith("kernel"):
         return content == MODULE
     lines = content.decode().splitlines()
+    if name.startswith("sysctl waive"):
+        return len(waivers.parse(File(name, content))) == 2
     if name.startswith("metrics"):
         return lines and all(line.startswith(("# ", "nostall_")) for line in lines)
     if name.endswith("csv"):

@@ -57,6 +57,13 @@ def showing_refusals() -> Iterator[None]:
         raise
 
 
+def _refuse_shared_input(files: Iterable[str], waivers: File | None) -> None:
+    """The second to read it would get nothing, and an empty file passes."""
+    standard = {"-", "/dev/stdin"}
+    if waivers and waivers.path in standard and standard.intersection(files):
+        raise click.UsageError("Standard input can be read only once: give --waivers a file.")
+
+
 @click.group()
 def sysctl() -> None:
     """See what a host will really run with, size it, change it, and take it back."""
@@ -85,6 +92,7 @@ def check(
 
     With both --kernel and --ram, nothing is taken from this machine.
     """
+    _refuse_shared_input(files, waivers)
     finish(auditing.check(files, Target.for_files(kernel, ram, waivers)), as_json, everything)
 
 
@@ -117,6 +125,7 @@ def apply(
     profile: str, dry_run: bool, force: bool, image: Root | None, waivers: File | None
 ) -> None:
     """Install a file in /etc/sysctl.d and set its values, all or nothing."""
+    _refuse_shared_input([profile], waivers)
     target = Target(image, waivers=waivers)
     files = read_files([profile])
     with showing_refusals(), contextlib.ExitStack() as stack:
