@@ -9,6 +9,8 @@ from typing import NamedTuple
 from nostall.flows.records import FullCgroup, Memory
 from nostall.units import show_bytes
 
+MOSTLY_SOCKETS = 0.5
+
 
 class Cause(enum.Enum):
     """Each has a remedy of its own. Its limit is the name that users see."""
@@ -75,7 +77,7 @@ def cgroup_full(symptom: str, cgroup: FullCgroup) -> Verdict:
 
 def cgroup_or_other(symptom: str, cgroup: FullCgroup, other: str) -> Verdict:
     """A cgroup that its page cache fills hits its limit all day, and may come to no harm."""
-    if cgroup.socket_share >= 0.5:
+    if cgroup.socket_share >= MOSTLY_SOCKETS:
         return cgroup_full(symptom, cgroup)
     return unknown(
         f"{symptom}. {other} could do that, and so could the cgroup {cgroup.path}, which ran "

@@ -30,6 +30,7 @@ def judge(seen: Observation) -> Verdict:
         _stalled(span)
         or _capped(seen, span)
         or _peer_window(seen, span)
+        or _cgroup(seen, span)
         or _writer(seen, span)
         or _send_buffer(seen, span)
         or _loss(span)
@@ -47,8 +48,8 @@ def _rate(span: Span) -> float:
 
 
 def _drained(span: Span) -> float:
-    """How often all that was written had been sent."""
-    return span.share(lambda s: not s.unsent)
+    """How often all that was written had been sent, but for a tail that Nagle's rule holds."""
+    return span.share(lambda s: s.unsent < s.segment_size)
 
 
 def _delay(span: Span) -> float:
@@ -104,6 +105,13 @@ def _peer_window(seen: Observation, span: Span) -> Verdict | None:
     return Verdict(Cause.PEER_WINDOW, f"{evidence}.")
 
 
+def _cgroup(seen: Observation, span: Span) -> Verdict | None:
+    cgroup = seen.full_cgroup
+    if cgroup and cgroup.socket_share >= limits.MOSTLY_SOCKETS and _drained(span) >= 0.25:
+        return limits.cgroup_full("The program is held up as it writes", cgroup)
+    return None
+
+
 def _blocked(seen: Observation, span: Span) -> float:
     """How often the program could not have written more."""
     waking = seen.settings.notsent_lowat / 2
@@ -111,11 +119,8 @@ def _blocked(seen: Observation, span: Span) -> float:
 
 
 def _writer(seen: Observation, span: Span) -> Verdict | None:
-    if span.last.bbr_estimate:
-        # It paces at the writer's own rate, and so catches up only when it probes for more.
-        catches_up = span.share(lambda s: s.unsent <= s.segment_size) >= 0.05
-    else:
-        catches_up = _drained(span) >= 0.25
+    # BBR paces at the writer's own rate, and so catches up only when it probes for more.
+    catches_up = _drained(span) >= (0.05 if span.last.bbr_estimate else 0.25)
     piles_up = span.median(lambda s: s.unsent) > span.median(_in_flight) + span.last.segment_size
     if _blocked(seen, span) > 0.3 or piles_up or not catches_up:
         return None
