@@ -228,7 +228,7 @@ def _receive(case, listener):
             pass
 
 
-def _send(case, end, address, cgroup):
+def _send(case, end, address, cgroup, connected):
     data = memoryview(bytes(1 << 18))
     with namespaces.entered(place(end)):
         if cgroup:
@@ -245,6 +245,7 @@ def _send(case, end, address, cgroup):
     # When this process is killed, what it has queued must not flow on into the next case.
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     connection.connect(address)
+    connected.set()
     if case.kind == "slow-writer":
         _at_rate(lambda size: connection.send(data[:size]), case.slow_rate)
     while True:
@@ -271,12 +272,14 @@ def transfer(net, case, cgroup=None):
     with namespaces.entered(place(net.receiver)):
         family = socket.AF_INET6 if case.ipv6 else socket.AF_INET
         listener = socket.create_server(address, family=family)
+    connected = multiprocessing.get_context("fork").Event()
     with listener:
         if asked := {"SO_RCVBUF": case.small_buffer // 2, "rmem_max": AMPLE}.get(case.kind):
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, asked)
         with (
             program(_receive, case, listener) as receiver,
-            program(_send, case, net.sender, address, cgroup) as sender,
+            program(_send, case, net.sender, address, cgroup, connected) as sender,
         ):
+            assert connected.wait(60)  # a new link's first SYN can wait for neighbour discovery
             time.sleep(case.settling_seconds)
             yield sender, receiver

@@ -15,6 +15,8 @@ QUEUED = 1.3
 NOT_QUEUED = 1.2
 # Less than this is the hosts' own work, as on the loopback.
 LEAST_QUEUE_US = 250
+# Up to this may be the flow's own bursts on an idle path: 64 KiB at 1 Gb/s takes 520 us.
+OWN_BURST_US = 600
 # Shares of segments sent again. BBR takes light loss in its stride.
 HEAVY_LOSS = 0.015
 HEAVY_LOSS_FOR_BBR = 0.12
@@ -138,7 +140,7 @@ def _fills_its_buffer(span: Span) -> bool:
     on_the_path = _rate(span) * span.last.min_rtt_us / 1e6
     return (
         span.share(lambda s: s.send_memory >= FULL * s.send_buffer) >= 0.75
-        and any(s.send_memory >= 0.9 * s.send_buffer for s in span.samples)
+        and any(s.send_memory >= 0.85 * s.send_buffer for s in span.samples)
         and on_the_path >= 0.35 * span.median(lambda s: s.send_buffer)
     )
 
@@ -195,7 +197,7 @@ def _loss(span: Span) -> Verdict | None:
 def _path(seen: Observation, span: Span) -> Verdict | None:
     if span.share(lambda s: _in_flight(s) > 0) < 0.9 or not _rate(span):
         return None
-    if _delay(span) >= QUEUED:
+    if _delay(span) >= QUEUED and (_delay(span) - 1) * span.last.min_rtt_us > OWN_BURST_US:
         return Verdict(
             Cause.PATH,
             f"The round trip has grown from {show_time(span.last.min_rtt_us)} to "
