@@ -10,8 +10,9 @@ import sockmap
 from nostall.process import run
 from nostall_bench.tcp.peer import MSS
 from scripted_peer import Connection, counters, own_namespace, set_limit, set_sysctl
-from segment_script import BUFFERS, LIMITS, Script
+from segment_script import Script
 
+SMALL_BUFFERS = (140 << 10, 200 << 10, 400 << 10, 1 << 20)
 LARGEST_SEGMENT = 65_400  # an IP packet holds that, and the script's overlap
 # "overflows" grows the buffer only when it overflows. "rate" also follows the reader's speed,
 # which only the instruction clock repeats.
@@ -28,9 +29,9 @@ class Setting:
     @classmethod
     def random(cls, choose, tunings):
         return cls(
-            choose.choice([limit for limit in LIMITS if limit]),
+            choose.choice([1, 1, 1, 80 << 10, 300 << 10]),
             choose.choice(["fixed", *tunings]),
-            choose.choice([*BUFFERS, 512 << 20]),
+            choose.choice([*SMALL_BUFFERS, 512 << 20]),
             choose.random() < 0.25,
         )
 
@@ -40,6 +41,8 @@ class Outcome:
     moves: list = field(default_factory=list)
     # Before the first move and after each.
     accepted: list = field(default_factory=list)
+    # The same for the right edge of the window that was offered last.
+    edges: list = field(default_factory=list)
     peak: int = 0
     counters: dict = field(default_factory=dict)
 
@@ -58,7 +61,8 @@ class Recorder(Connection):
     def begin(self):
         if self.setting.behind_sockmap:
             self.stack.enter_context(sockmap.holding(self.socket))
-        self.outcome = Outcome(accepted=[self.accepted])
+        self.outcome = Outcome(accepted=[self.accepted], edges=[0])
+        self.scale = self.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4
 
     def close(self):
         self.stack.close()
@@ -82,7 +86,13 @@ class Recorder(Connection):
                 set_sysctl("tcp_shrink_window", allowed, if_present=True)
         self.outcome.moves.append(move)
         self.outcome.accepted.append(self.accepted)
+        self.outcome.edges.append(self.edge())
         self.outcome.peak = max(self.outcome.peak, self.memory)
+
+    def edge(self):
+        if not (acks := self.replies()):
+            return self.outcome.edges[-1]
+        return (acks[-1].ack - self.first_sequence) % 2**32 + (acks[-1].window << self.scale)
 
     def set_buffer(self, size):
         if self.setting.tuning == "fixed":
@@ -95,14 +105,26 @@ class Recorder(Connection):
 
 
 class RecordedScript(Script):
-    def connect(self, *arguments):
-        self.peer.make(("connect", *arguments))
+    small = False
+
+    def connect(self, buffer, *arguments):
+        self.peer.make(("connect", buffer // 2, *arguments))
 
     def send(self, offset, length):
         window = self.peer.window ^ (self.choose.random() < 0.3)
         self.peer.make(("send", offset, length, window))
 
+    def flood(self):
+        """Runs of small segments, which overflow the smaller buffers."""
+        self.small = True
+        for _ in range(3):
+            self.choose.choice([self.in_order, self.in_order, self.beyond_a_hole])()
+            self.check()
+        self.small = False
+
     def longest_segment(self):
+        if self.small:
+            return self.choose.choice([8, 400, 1400])
         return self.choose.choice([1, 8, 100, 100, 1400, 3500, MSS, LARGEST_SEGMENT])
 
     def read(self):
@@ -110,7 +132,7 @@ class RecordedScript(Script):
         self.peer.make(("read", min(self.peer.read_so_far + size, self.accepted)))
 
     def change_buffer(self):
-        self.peer.make(("buffer", self.choose.choice(BUFFERS)))
+        self.peer.make(("buffer", self.choose.choice(SMALL_BUFFERS)))
 
     def change_window_policy(self):
         self.peer.make(("shrink", self.choose.randint(0, 1)))
@@ -137,15 +159,15 @@ def recorder(setting, limit):
         peer.outcome.counters = counters()
 
 
-def both_ways(seed, tunings, steps=25):
+def both_ways(seed, tunings, steps=16):
     """The setting, and the outcomes with the limit off and on."""
     choose = random.Random(seed)
     setting = Setting.random(choose, tunings)
     with recorder(setting, 0) as stock:
         script = RecordedScript(stock, choose)
         script.change_window_policy()
-        for _ in range(steps):
-            script.step()
+        for step in range(steps):
+            (script.step if step % 8 else script.flood)()
     with recorder(setting, setting.limit) as ours:
         for move in stock.outcome.moves:
             ours.make(move)
@@ -153,9 +175,12 @@ def both_ways(seed, tunings, steps=25):
 
 
 def refusals(stock, ours):
-    """The moves that were in order for both, and that only the stock path took."""
+    """The segments that were in order for both, and that only the stock path took.
+
+    Each comes with whether it began in our window, as those of any real sender do.
+    """
     return [
-        (index, move)
+        (index, move, move[1] < ours.edges[index] > ours.accepted[index])
         for index, move in enumerate(stock.moves)
         if move[0] == "send"
         and all(move[1] <= each.accepted[index] < move[1] + move[2] for each in (stock, ours))

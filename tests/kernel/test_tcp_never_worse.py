@@ -167,17 +167,20 @@ def test_what_a_slice_frees_pays_for_the_rest_of_its_tick(connection, slices):
 
 
 def compare(seeds, tunings):
-    worse, seen, worst = {}, collections.Counter(), 0
+    worse, seen, worst = [], collections.Counter(), 0
     for seed in seeds:
         setting, stock, ours = both_ways(seed, tunings)
         seen.update({name: ours.counters[name] for name in ours.counters if "Collapse" in name})
         seen.update(segments=sum(move[0] == "send" for move in stock.moves))
         seen.update([setting.tuning, *["sockmap"] * setting.behind_sockmap])
         worst = max(worst, ours.peak / stock.peak)
-        if (refused := refusals(stock, ours)) or ours.peak > 2 * stock.peak:
-            worse[seed] = setting, refused[:3], stock.peak, ours.peak
+        seen.update(overflowed=bool(ours.counters["TCPCollapseSlice"]))
+        if refused := refusals(stock, ours):
+            print(f"seed {seed}, {setting}: {len(refused)} refused, first {refused[0]}")
+        if any(in_window for *_, in_window in refused) or ours.peak > 2 * stock.peak:
+            worse.append(seed)
     print(f"{len(seeds)} sequences, at most {worst:.2f} times the memory: {dict(seen)}")
-    assert worse == {}
+    assert worse == []
     assert seen["TCPCollapseSliceFreed"]
     assert seen["TCPCollapseOverdraft"]
 

@@ -17,6 +17,7 @@
 struct tcp_slice {
 	int left;	/* of the budget; the last skb can overdraw it */
 	int walked;	/* spent on skbs that were not worth copying */
+	int packed;	/* the truesize of those that were */
 };
 
 /* A NULL @list means the out-of-order queue. The head of the receive queue is
@@ -98,6 +99,7 @@ static struct sk_buff *tcp_slice_run(struct sock *sk, struct sk_buff_head *list,
 
 	if (loose && tcp_pack_run(sk, &run)) {
 		slice->left -= cost;
+		slice->packed += run.truesize;
 	} else {
 		slice->left -= visits;
 		slice->walked += visits;
@@ -218,8 +220,10 @@ static void tcp_slice_ofo_queue(struct sock *sk, struct tcp_slice *slice)
  *
  * Readers that drop the lock expect skbs to be replaced only where
  * tcp_collapse() would do it: while room is made for a received segment.
+ *
+ * Return: true if what it packed had more overhead than the window allows for.
  */
-void tcp_collapse_slice(struct sock *sk, const struct sk_buff *in_skb, int limit)
+bool tcp_collapse_slice(struct sock *sk, const struct sk_buff *in_skb, int limit)
 {
 	struct tcp_collapse_state *state = &tcp_sk(sk)->collapse;
 	int budget = tcp_slice_budget(limit);
@@ -229,7 +233,7 @@ void tcp_collapse_slice(struct sock *sk, const struct sk_buff *in_skb, int limit
 	u32 price;
 
 	if (state->credit < min(budget, sk->sk_rcvbuf >> 3))
-		return;
+		return false;
 
 	tcp_slice_receive_queue(sk, &slice);
 	tcp_slice_ofo_queue(sk, &slice);
@@ -254,4 +258,6 @@ void tcp_collapse_slice(struct sock *sk, const struct sk_buff *in_skb, int limit
 	if (!tcp_made_room(sk, in_skb, rmem))
 		NET_INC_STATS(sock_net(sk), LINUX_MIB_TCPCOLLAPSESLICESHORT);
 	trace_tcp_collapse_slice(sk, in_skb, limit, rmem, cost, freed);
+
+	return freed > slice.packed - tcp_win_from_space(sk, slice.packed);
 }

@@ -30,6 +30,6 @@ static inline bool tcp_made_room(const struct sock *sk,
 	       rmem_before - tcp_rmem(sk) >= (int)in_skb->truesize;
 }
 
-void tcp_collapse_slice(struct sock *sk, const struct sk_buff *in_skb, int limit);
+bool tcp_collapse_slice(struct sock *sk, const struct sk_buff *in_skb, int limit);
 
 #endif /* _TCP_COLLAPSE_SLICE_H */

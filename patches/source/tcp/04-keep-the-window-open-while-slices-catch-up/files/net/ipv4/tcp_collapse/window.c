@@ -22,6 +22,10 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 	if (RB_EMPTY_ROOT(&tp->out_of_order_queue))
 		return 0;
 
+	/* Unless we have had a hand in it, wait until the reader is stuck. */
+	if (tcp_unread(tp) && !tp->collapse.backlog && !tp->collapse.window_lent)
+		return 0;
+
 	seq = TCP_SKB_CB(tp->ooo_last_skb)->seq;
 	if (!after(seq, tp->rcv_nxt))
 		return 0;

@@ -118,27 +118,17 @@ static bool tcp_handle_overflow(struct sock *sk, const struct sk_buff *in_skb,
 {
 	struct tcp_sock *tp = tcp_sk(sk);
 	struct tcp_collapse_state *state = &tp->collapse;
+	bool room, bloated = false;
 	int rmem = tcp_rmem(sk);
 	s64 debt;
-	bool room;
 
 	/* The reader, or a larger buffer, may have paid some of it. */
 	state->debt = min_t(u32, state->debt, rmem - sk->sk_rcvbuf);
 	tcp_earn_credit(sk);
 
-	/* An overflow in a lent window is our own doing. If it led to more
-	 * lending, all that a slow reader ever gets would be copied.
-	 * Device memory cannot be packed at all.
-	 */
-	if (!state->window_lent && skb_frags_readable(in_skb)) {
-		state->backlog = true;
-		state->backlog_end = RB_EMPTY_ROOT(&tp->out_of_order_queue) ?
-			tp->rcv_nxt : TCP_SKB_CB(tp->ooo_last_skb)->end_seq;
-	}
-
 	room = tcp_prepaid(sk, in_skb);
 	if (!room && tcp_slice_is_due(sk, in_skb)) {
-		tcp_collapse_slice(sk, in_skb, limit);
+		bloated = tcp_collapse_slice(sk, in_skb, limit);
 		room = tcp_made_room(sk, in_skb, rmem);
 	}
 	if (!room && tcp_can_borrow(sk, in_skb)) {
@@ -148,6 +138,16 @@ static bool tcp_handle_overflow(struct sock *sk, const struct sk_buff *in_skb,
 	if (!room) {
 		tcp_evict_batch(sk, in_skb, limit);
 		room = tcp_made_room(sk, in_skb, rmem);
+	}
+
+	/* An overflow in a lent window is our own doing, unless the data is
+	 * bloated. If it led to more lending, all that a slow reader ever gets
+	 * would be copied. Device memory cannot be packed at all.
+	 */
+	if ((!state->window_lent || bloated) && skb_frags_readable(in_skb)) {
+		state->backlog = true;
+		state->backlog_end = RB_EMPTY_ROOT(&tp->out_of_order_queue) ?
+			tp->rcv_nxt : TCP_SKB_CB(tp->ooo_last_skb)->end_seq;
 	}
 
 	debt = (s64)state->debt + tcp_rmem(sk) - rmem + (room ? in_skb->truesize : 0);
