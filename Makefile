@@ -46,6 +46,7 @@ test: lint test-python3.9
 test-guest: dev dist
 	$(BUILD)
 	$(BOTH_HALVES) $(GUEST) -- pytest -q -m 'not long' tests/kernel -k
+	$(GUEST) --clock instructions -- pytest -q tests/kernel/test_tcp_never_worse.py -k tick
 
 test-debug: dev
 	$(BUILD) --flavour debug

@@ -28,6 +28,11 @@ from scripted_peer import (
 from stock_comparison import TUNINGS, both_ways, refusals
 
 PROFILE = 6291456
+ON_INSTRUCTION_CLOCK = os.environ.get("NOSTALL_LAB_CLOCK") == "instructions"
+
+needs_instruction_clock = pytest.mark.skipif(
+    not ON_INSTRUCTION_CLOCK, reason="on the wall clock, an emulated slice outlasts a tick"
+)
 
 
 def off_and_on(case, limit):
@@ -61,7 +66,8 @@ def autotune(peer):
     peer.connect(0, warm_up=MSS)
 
 
-def test_large_segments_get_into_a_queue_that_is_nearly_dense():
+@pytest.mark.parametrize("limit", [1, PROFILE])
+def test_large_segments_get_into_a_queue_that_is_nearly_dense(limit):
     def case(peer):
         peer.connect(8 << 20, warm_up=300 * MSS)
         while peer.memory <= (8 << 20) - 5000:
@@ -72,7 +78,7 @@ def test_large_segments_get_into_a_queue_that_is_nearly_dense():
         peer.finish(peer.accepted)
         return taken
 
-    assert off_and_on(case, PROFILE)[1] == 8 * 60_000
+    assert off_and_on(case, limit)[1] == 8 * 60_000
 
 
 @needs_shrink_window
@@ -107,6 +113,7 @@ def test_the_window_does_not_creep_behind_sockmap(limit):
     assert ours <= 2 * stock
 
 
+@needs_instruction_clock
 def test_a_tick_has_one_slice_that_finds_nothing(connection, slices):
     connection.set_buffer(4 * BUFFER)
     packet = connection.packet(connection.fill_with_gaps(WARM_UP + 1, 4 * BUFFER), 1)
@@ -124,10 +131,12 @@ def test_the_overdraft_ends_at_half_the_buffer(connection):
     connection.finish(end)
 
 
+@needs_shrink_window
 def test_the_window_stays_open_until_the_reader_has_taken_what_was_not_packed(connection):
     connection.fill()
     connection.overflow()
-    end = connection.send_small(100, MSS)  # more than was offered before the overflow
+    set_sysctl("tcp_shrink_window", 1)  # or the window from before the overflow would serve
+    end = connection.send_small(60, MSS)
     assert (connection.accepted, drops()) == (end, {})
     assert connection.memory > LIMIT
     assert window(connection) > 0
@@ -155,6 +164,7 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
     connection.finish(end)
 
 
+@needs_instruction_clock
 def test_what_a_slice_frees_pays_for_the_rest_of_its_tick(connection, slices):
     connection.set_buffer(4 * BUFFER)
     connection.fill(4 * BUFFER)
@@ -191,5 +201,4 @@ def test_a_sample_of_random_sequences():
 
 @pytest.mark.long
 def test_200_random_sequences():
-    on_instruction_clock = os.cpu_count() == 1
-    compare(range(200), TUNINGS if on_instruction_clock else TUNINGS[:2])
+    compare(range(200), TUNINGS if ON_INSTRUCTION_CLOCK else TUNINGS[:2])
