@@ -146,10 +146,11 @@ def test_make_finds_the_series_of_a_source(kernel_source, tmp_path):
         f'#!/bin/sh\n[ "$2" = series ] && exec {sys.executable} -m nostall "$@"\necho "$*"\n'
     )
     stand_in.chmod(0o755)
-    make = "make", "--silent", "--old-file=dev", f"BIN={tmp_path}", "test-guest", f"SOURCE={tree}"
+    make = "make", "--silent", "--old-file=dev", "--old-file=dist", f"BIN={tmp_path}"
+    make += "test-guest", f"SOURCE={tree}"
     built, *guests = run(*make, cwd=Path(__file__).parents[2], env={"MAKEFLAGS": ""}).splitlines()
     assert built == f"kernel build --series 7.3 --source {tree}"
-    assert [line.partition(" -- ")[0] for line in guests] == ["vm run --series 7.3"] * 2
+    assert [line.split()[:4] for line in guests] == [["vm", "run", "--series", "7.3"]] * 3
 
 
 def test_a_tree_that_has_the_patches_already_serves(kernel_source, compiles):

@@ -107,7 +107,7 @@ def test_an_output_that_the_shell_closed_gives_status_2():
 def test_a_command_that_fails_does_not_exit_with_1(python, failure, status, message):
     script = (
         "from nostall.cli import main, metrics\n"
-        f"def fail(out): raise {failure}\n"
+        f"def fail(**options): raise {failure}\n"
         "metrics.metrics.callback = fail\n"
         "main.main()"
     )
