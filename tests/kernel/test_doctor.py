@@ -108,6 +108,7 @@ def test_a_backlog_that_somaxconn_caps_is_raised(loopback):
         assert codes(examined()) == []
 
 
+@pytest.mark.long
 def test_ports_near_their_end_are_found_and_widened(loopback):
     set_sysctl("ip_local_port_range", "40000 40049")
     loopback.enter_context(socket.create_server(("127.0.0.1", PORT), backlog=200))
@@ -146,6 +147,7 @@ def test_collapses_are_found_and_the_patch_is_offered_only_for_large_buffers(net
         assert examined()["patches"]["tcp"]["helps"] == "in use"
 
 
+@pytest.mark.long
 def test_bad_sysctl_files_are_ranked_and_waivers_are_honoured(loopback):
     (LOCAL / "90-local.conf").write_text("net.core.somaxcon = 1\nnet.core.somaxconn = lots\n")
     seen = examined()

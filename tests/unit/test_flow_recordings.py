@@ -50,6 +50,7 @@ def test_at_least_95_in_100_are_right(group):
         f"\n{group}: {len(scored) - len(missed)} of {len(scored)} right, {undecided} unknown, "
         f"{len(missed) - undecided} wrong; {len(ends) - len(scored)} never reached their limit"
     )
+    assert scored
     assert len(missed) <= 0.05 * len(scored), missed
     assert len(scored) >= 0.9 * len(ends)
 
