@@ -80,7 +80,8 @@ def profile() -> Iterator[dict[str, object]]:
     """Timer samples, by the kernel function that they interrupted."""
     with process.background(
         *("bpftrace", "-B", "line", "-e", SAMPLER),
-        env={"BPFTRACE_MAP_KEYS_MAX": "32768"},
+        # bpftrace 0.20 renamed it, and the newest overlook the old name.
+        env=dict.fromkeys(("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS"), "32768"),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
     ) as sampler:
