@@ -5,6 +5,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -14,11 +15,12 @@ import pytest
 from click.testing import CliRunner
 
 import disks
+from nostall import paths
 from nostall.cli.trace import trace
 from nostall.crypt import mapper
 from nostall.process import run
 from nostall.sysctl import live
-from nostall.trace import bpftrace, collapse, common
+from nostall.trace import bpftrace, collapse, common, counters
 from nostall.trace.bpftrace import TracerError
 from nostall_bench.tcp import hostile
 from nostall_bench.tcp.peer import KERNEL, PEER, PEER_PORT, Peer
@@ -88,6 +90,31 @@ def test_collapse_falls_back_to_the_counters(traced, overflow, without):
     assert "only probes can tell" in seen["verdict"]
 
 
+def test_collapse_keeps_its_histogram_in_a_file_while_it_runs(overflow, tmp_path, monkeypatch):
+    def write(path, content):
+        reports.append(
+            dict(re.findall(r"(?m)^nostall_tcp_overflow_seconds_(\S+) (\S+)", content.decode()))
+        )
+        if len(reports) == 1:
+            with counters.rise() as risen:
+                overflow()
+            pruned.append(risen["TcpExtPruneCalled"])
+        elif reports[-1] == reports[-2] != reports[0]:
+            raise SystemExit(143)  # as SIGTERM does
+        assert len(reports) < 60
+
+    reports, pruned = [], []
+    monkeypatch.setattr(collapse, "REPORT_SECONDS", 2)
+    monkeypatch.setattr(paths, "write", write)
+    words = ["collapse", "--prometheus", str(tmp_path / "a.prom")]
+    assert CliRunner().invoke(trace, words, catch_exceptions=False).exit_code == 143
+    first, last = reports[0], reports[-1]
+    print(last)
+    assert (first.keys(), first["count"]) == (last.keys(), "0")
+    assert int(last["count"]) == int(last['bucket{le="+Inf"}']) == pruned[0] > 0
+    assert float(last["sum"]) > 0
+
+
 def test_crypt_counts_each_request_in_each_part(traced):
     def load():
         for node in nodes:
@@ -113,15 +140,26 @@ def test_connect_counts_each_call_and_those_without_a_port(traced, netns, monkey
     live.path_of("net.ipv4.ip_local_port_range").write_text("2000 2019")
 
     def load():
-        with socket.create_server(("127.0.0.1", 1000)) as server, contextlib.ExitStack() as kept:
-            clients = [kept.enter_context(socket.socket()) for _ in range(23)]
-            results = [client.connect_ex(server.getsockname()) for client in clients]
-            assert results == [0] * 20 + [errno.EADDRNOTAVAIL] * 3
+        for family, listening, address in (
+            (socket.AF_INET, "127.0.0.1", "127.0.0.1"),
+            (socket.AF_INET6, "::1", "::1"),
+            (socket.AF_INET6, "127.0.0.2", "::ffff:127.0.0.2"),
+        ):
+            with contextlib.ExitStack() as kept:
+                own = socket.AF_INET6 if ":" in listening else socket.AF_INET
+                kept.enter_context(socket.create_server((listening, 1000), family=own))
+                clients = [kept.enter_context(socket.socket(family)) for _ in range(23)]
+                results = [client.connect_ex((address, 1000)) for client in clients]
+                assert results == [0] * 20 + [errno.EADDRNOTAVAIL] * 3
+        # The same error, for want of a source address and not of a port.
+        live.write("net/ipv6/conf/lo/disable_ipv6", "1")
+        with socket.socket(socket.AF_INET6) as client:
+            assert client.connect_ex(("::1", 1000)) == errno.EADDRNOTAVAIL
 
     seen = traced("connect", load)
-    assert seen["probe"] == f"tcp_v4_connect, with {tracer}"
-    assert seen["counts"] == {"calls": 23, "no_port": 3}
-    assert seen["kernel_counts"] == {"TcpActiveOpens": 20}
+    assert seen["probe"] == f"tcp_v4_connect and tcp_v6_connect, with {tracer}"
+    assert seen["counts"] == {"calls": 70, "no_port": 9}
+    assert seen["kernel_counts"] == {"TcpActiveOpens": 60}
     assert "found no free port" in seen["verdict"]
 
 

@@ -17,6 +17,7 @@ from nostall.cli import kernel as kernel_commands
 from nostall.cli.main import nostall
 from nostall.sysctl import waivers
 from nostall.sysctl.sources import File
+from nostall.trace import collapse
 from nostall_bench.run import in_lab, measuring
 from path_arguments import OUTPUTS, PATHS
 
@@ -40,7 +41,7 @@ def is_whole(name, content):
     lines = content.decode().splitlines()
     if name.startswith("sysctl waive"):
         return len(waivers.parse(File(name, content))) == 2
-    if name.startswith("metrics"):
+    if name.startswith(("metrics", "trace")):
         return lines and all(line.startswith(("# ", "nostall_")) for line in lines)
     if name.endswith("csv"):
         return len(lines) > 1 and len({len(row) for row in csv.reader(lines)}) == 1
@@ -64,6 +65,7 @@ def write(name, tmp_path, monkeypatch, saved_result):
 
     monkeypatch.setattr(measuring, "measure_in_parts", parts)
     monkeypatch.setattr(in_lab, "measure", lambda *given: list(map(given[-1], parts(given[0]))))
+    monkeypatch.setattr(collapse, "histograms", lambda _: (report for report in [([], 0)]))
     monkeypatch.setattr(bench_common, "current_kernel", Mock())
     monkeypatch.setattr(kernel_commands, "InstalledKernel", Mock())
     monkeypatch.setattr(kernel_commands.rebuild, "dm_crypt", lambda *_: Mock(module=MODULE))

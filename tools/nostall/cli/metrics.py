@@ -10,7 +10,7 @@ import click
 from nostall import paths
 from nostall.cli import pathtypes
 from nostall.cli.sysctl_options import waivers_option
-from nostall.metrics import collect, render
+from nostall.metrics import FILES, collect, render, shipped
 from nostall.progress import say
 from nostall.sysctl.sources import File
 
@@ -19,7 +19,14 @@ from nostall.sysctl.sources import File
 @click.option(
     "--out", type=pathtypes.OUTPUT, help="Replace this file atomically, instead of printing."
 )
+@click.option(
+    "--print",
+    "name",
+    type=click.Choice(FILES),
+    help="Instead, give this systemd unit, the alert rules or the Grafana dashboard.",
+)
 @waivers_option
-def metrics(out: Path | None, waivers: File | None) -> None:
+def metrics(out: Path | None, name: str | None, waivers: File | None) -> None:
     """Print Prometheus text for node_exporter's textfile collector."""
-    paths.write(out or paths.STANDARD, render(collect(say, waivers)).encode())
+    content = shipped(name) if name else render(collect(say, waivers)).encode()
+    paths.write(out or paths.STANDARD, content)

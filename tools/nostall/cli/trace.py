@@ -1,20 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """nostall trace"""
 
+from __future__ import annotations
+
+import contextlib
 import json
+import math
 import platform
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
+from nostall import paths
+from nostall.cli import pathtypes
 from nostall.text import printable
 from nostall.trace import collapse, connect, crypt
 from nostall.trace.common import Trace, duration
 
 FORMAT_VERSION = 1
 BAR_WIDTH = 40
+DEFAULT_SECONDS = 60
 
 
 @click.group()
@@ -49,26 +57,58 @@ def _lines(seen: Trace) -> Iterator[str]:
     yield from ("", seen.verdict)
 
 
-def _add_command(name: str, watch: Callable[[float], Trace], summary: str) -> None:
-    @trace.command(name, help=summary)
-    @click.option(
-        "--duration",
-        "seconds",
-        type=click.IntRange(1, 7 * 86400),
-        default=60,
-        show_default=True,
-        help="Seconds to watch.",
-    )
-    @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-    def command(seconds: int, as_json: bool) -> None:
-        seen = watch(seconds)
-        heading = {"format_version": FORMAT_VERSION, "tool": name, "kernel": platform.release()}
-        click.echo(
-            json.dumps(heading | asdict(seen), indent=2) if as_json else "\n".join(_lines(seen))
-        )
-        sys.exit(int(seen.found))
+_duration_option = click.option(
+    "--duration",
+    "seconds",
+    type=click.IntRange(1, 7 * 86400),
+    help=f"Seconds to watch.  [default: {DEFAULT_SECONDS}]",
+)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-_add_command("collapse", collapse.watch, "Time TCP's receive-buffer overflows, and name the worst.")
-_add_command("crypt", crypt.watch, "Split dm-crypt's time into queues, cipher and device.")
-_add_command("connect", connect.watch, "Time the choice of a port for outgoing connections.")
+def _report(name: str, watch: Callable[[float], Trace], seconds: int | None, as_json: bool) -> None:
+    seen = watch(seconds or DEFAULT_SECONDS)
+    heading = {"format_version": FORMAT_VERSION, "tool": name, "kernel": platform.release()}
+    click.echo(json.dumps(heading | asdict(seen), indent=2) if as_json else "\n".join(_lines(seen)))
+    sys.exit(int(seen.found))
+
+
+@trace.command("collapse")
+@_duration_option
+@_json_option
+@click.option(
+    "--prometheus",
+    "out",
+    type=pathtypes.OUTPUT,
+    help="Keep the histogram in this file, for node_exporter. Without --duration, run for good.",
+)
+def _collapse(seconds: int | None, as_json: bool, out: Path | None) -> None:
+    """Time TCP's receive-buffer overflows, and name the worst."""
+    if out is None:
+        _report("collapse", collapse.watch, seconds, as_json)
+        return
+    if as_json:
+        raise click.UsageError("--prometheus prints no result: leave out --json.")
+    from nostall.metrics import render
+    from nostall.metrics.tcp import overflow_samples
+
+    # Closed here, since on any way out the tracer must stop before Python waits for its reader.
+    with contextlib.closing(collapse.histograms(seconds or math.inf)) as reports:
+        for buckets, total_ns in reports:
+            paths.write(out, render(overflow_samples(buckets, total_ns)).encode())
+
+
+@trace.command("crypt")
+@_duration_option
+@_json_option
+def _crypt(seconds: int | None, as_json: bool) -> None:
+    """Split dm-crypt's time into queues, cipher and device."""
+    _report("crypt", crypt.watch, seconds, as_json)
+
+
+@trace.command("connect")
+@_duration_option
+@_json_option
+def _connect(seconds: int | None, as_json: bool) -> None:
+    """Time the choice of a port for outgoing connections."""
+    _report("connect", connect.watch, seconds, as_json)

@@ -35,14 +35,12 @@ def histogram(maps: Maps, name: str) -> list[Bucket]:
     ]
 
 
-def _read(lines: Iterator[str], on_line: Callable[[str], None]) -> Maps:
-    maps: Maps = {}
+def _read(lines: Iterator[str], maps: Maps, on_line: Callable[[str], None]) -> None:
     for record in map(json.loads, filter(str.strip, lines)):
         if record["type"] in ("hist", "map"):
             maps.update(record["data"])
         elif record["type"] == "printf":
             on_line(record["data"])
-    return maps
 
 
 def stop(tracer: "subprocess.Popen[str]", reading: Future[Output]) -> Output:
@@ -60,7 +58,7 @@ def stop(tracer: "subprocess.Popen[str]", reading: Future[Output]) -> Output:
 def running(
     script: str, *arguments: int, on_line: Callable[[str], None] = lambda _: None
 ) -> Iterator[Maps]:
-    """The script must greet from BEGIN. Its maps are filled in when the block ends."""
+    """The script must greet from BEGIN. Its maps are filled in as it prints them, or at the end."""
     if not process.find("bpftrace"):
         raise TracerError("bpftrace is not installed")
     command = ["bpftrace", "-f", "json", "-B", "line", "-e", script, *map(str, arguments)]
@@ -81,10 +79,9 @@ def running(
         # bpftrace relays the greeting only after it has attached every probe.
         if not any('"printf"' in line for line in tracer.stdout):
             raise failure()
-        reading = pool.submit(_read, tracer.stdout, on_line)
         maps: Maps = {}
+        reading = pool.submit(_read, tracer.stdout, maps, on_line)
         yield maps
-        printed = stop(tracer, reading)
-        maps.update(printed)
+        stop(tracer, reading)
         if tracer.wait():
             raise failure()

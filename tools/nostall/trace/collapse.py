@@ -4,13 +4,17 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import threading
+import time
 from collections import Counter
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
 from nostall.sysctl import live, profiles
 from nostall.trace import bpftrace, common, counters
-from nostall.trace.bpftrace import TracerError
+from nostall.trace.bpftrace import Bucket, TracerError
 from nostall.trace.common import Trace, duration
 
 # Each calls the next. The last is timed for one run of packets at a time, so it can understate.
@@ -20,6 +24,8 @@ COUNTERS = ("TcpExtPruneCalled", COLLAPSED, "TcpExtTCPCollapseSlice", "TcpExtTCP
 WORST_KEPT = 10
 # A limit of 6 MiB leaves whole collapses of about 4 ms, so below this it would change little.
 STALL_NS = 5_000_000
+REPORT_SECONDS = 15
+_REPORTING = 'interval:s:%d { print(@latency_ns); print(@total_ns); printf("reported"); }'
 
 
 def owner(inode: int) -> tuple[int | None, str | None]:
@@ -76,24 +82,63 @@ def _script(function: str) -> str:
             (f"func:{FUNCTIONS[0]}", f"probe:{function}"),
             ("[args->sk]", "[tid, cpu]"),
             ("args->sk", "((struct sock *)arg0)"),
+            # Each of their calls counts.
+            ("args->size", "0x7fffffff"),
+            ("retval == 0", "0"),
         ):
             text = text.replace(old, new)
     return text
 
 
+def _attach(
+    probes: contextlib.ExitStack,
+    trace: Trace,
+    script: Callable[[str], str],
+    on_line: Callable[[str], None],
+) -> bpftrace.Maps:
+    """To the first function that allows it. `trace` learns which, and why not to the others."""
+    for function in FUNCTIONS:
+        try:
+            common.require_functions(function)
+            maps = probes.enter_context(bpftrace.running(script(function), on_line=on_line))
+        except TracerError as error:
+            trace.notes.append(str(error))
+        else:
+            trace.probe = function
+            return maps
+    return {}
+
+
+def histograms(seconds: float = math.inf) -> Generator[tuple[list[Bucket], int], None, None]:
+    """All overflows so far and their total time: at once, then at each report, and at the end."""
+
+    def script(function: str) -> str:
+        return _script(function).replace("$took >= 100000", "0") + _REPORTING % REPORT_SECONDS
+
+    def so_far() -> tuple[list[Bucket], int]:
+        return bpftrace.histogram(maps, "@latency_ns"), maps.get("@total_ns", 0)
+
+    trace, reported = Trace(), threading.Event()
+    with contextlib.ExitStack() as probes:
+        maps = _attach(probes, trace, script, lambda _: reported.set())
+        if not trace.probe:
+            raise TracerError(
+                f"the histogram needs probes: {'; '.join(dict.fromkeys(trace.notes))}"
+            )
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            yield so_far()
+            patience = 4 * REPORT_SECONDS
+            if not reported.wait(min(left, patience)) and left > patience:
+                raise TracerError("bpftrace has stopped reporting: start this again")
+            reported.clear()
+    yield so_far()
+
+
 def watch(seconds: float) -> Trace:
     trace, worst = Trace(), WorstEvents()
-    maps: bpftrace.Maps = {}
     with contextlib.ExitStack() as probes:
-        for function in FUNCTIONS:
-            try:
-                common.require_functions(function)
-                maps = probes.enter_context(bpftrace.running(_script(function), on_line=worst.add))
-            except TracerError as error:
-                trace.notes.append(str(error))
-            else:
-                trace.probe = function
-                break
+        maps = _attach(probes, trace, _script, worst.add)
         with counters.rise() as risen:
             trace.seconds = common.wait(seconds)
     trace.notes = list(dict.fromkeys(trace.notes))

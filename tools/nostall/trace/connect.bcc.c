@@ -16,6 +16,15 @@ int connect_begins(struct pt_regs *ctx)
 	return 0;
 }
 
+int search_ends(struct pt_regs *ctx)
+{
+	u32 thread = bpf_get_current_pid_tgid();
+
+	if (start.lookup(&thread) && (int)PT_REGS_RC(ctx) == -EADDRNOTAVAIL)
+		no_port.atomic_increment(0);
+	return 0;
+}
+
 int connect_ends(struct pt_regs *ctx)
 {
 	u32 thread = bpf_get_current_pid_tgid();
@@ -25,8 +34,6 @@ int connect_ends(struct pt_regs *ctx)
 		return 0;
 
 	latency_ns.atomic_increment(bpf_log2l(bpf_ktime_get_ns() - *since));
-	if ((int)PT_REGS_RC(ctx) == -EADDRNOTAVAIL)
-		no_port.atomic_increment(0);
 	start.delete(&thread);
 	return 0;
 }

@@ -3,30 +3,33 @@
 
 import contextlib
 import importlib
+import re
 from collections.abc import Iterator, Sequence
 
 from nostall.trace import bpftrace, common, counters
 from nostall.trace.bpftrace import Bucket, TracerError
 from nostall.trace.common import Trace, duration, percentile_ns
 
-FUNCTION = "tcp_v4_connect"
+FUNCTION, FOR_IPV6, PORT_SEARCH = "tcp_v4_connect", "tcp_v6_connect", "__inet_hash_connect"
 # A search through half of the default range takes longer than this.
 SLOW_NS = 1 << 19
 
 
 @contextlib.contextmanager
-def _with_bcc() -> Iterator[Trace]:
+def _with_bcc(functions: Sequence[str]) -> Iterator[Trace]:
     try:
         bcc = importlib.import_module("bcc")
     except ImportError:
         raise TracerError("bcc is not installed for this Python (Debian: python3-bpfcc)") from None
     try:
         program = bcc.BPF(text=common.script("connect.bcc.c").encode(), cflags=["-w"])
-        program.attach_kprobe(event=FUNCTION.encode(), fn_name=b"connect_begins")
-        program.attach_kretprobe(event=FUNCTION.encode(), fn_name=b"connect_ends")
+        for function in functions:
+            program.attach_kprobe(event=function.encode(), fn_name=b"connect_begins")
+            program.attach_kretprobe(event=function.encode(), fn_name=b"connect_ends")
+        program.attach_kretprobe(event=PORT_SEARCH.encode(), fn_name=b"search_ends")
     except Exception as error:  # bcc raises nothing narrower
         raise TracerError(f"bcc could not attach; it needs the kernel's headers: {error}") from None
-    trace = Trace(probe=f"{FUNCTION}, with bcc")
+    trace = Trace(probe=f"{' and '.join(functions)}, with bcc")
     try:
         yield trace
         trace.histograms["connect"] = [
@@ -40,21 +43,29 @@ def _with_bcc() -> Iterator[Trace]:
 
 
 @contextlib.contextmanager
-def _with_bpftrace() -> Iterator[Trace]:
-    trace = Trace(probe=f"{FUNCTION}, with bpftrace")
-    with bpftrace.running(common.script("connect.bt")) as maps:
+def _with_bpftrace(functions: Sequence[str]) -> Iterator[Trace]:
+    trace = Trace(probe=f"{' and '.join(functions)}, with bpftrace")
+    script = common.script("connect.bt")
+    if FOR_IPV6 not in functions:
+        script = re.sub(rf"\w+:{FOR_IPV6},", "", script)
+    with bpftrace.running(script) as maps:
         yield trace
     trace.histograms["connect"] = bpftrace.histogram(maps, "@latency_ns")
     trace.counts["no_port"] = maps.get("@no_port", 0)
 
 
 def watch(seconds: float) -> Trace:
-    trace, notes = Trace(), []
+    trace, notes, functions = Trace(), [], [FUNCTION]
+    try:
+        common.require_functions(FOR_IPV6)
+        functions.append(FOR_IPV6)
+    except TracerError as error:
+        notes.append(str(error))
     with contextlib.ExitStack() as probes:
         for tracer in (_with_bcc, _with_bpftrace):
             try:
-                common.require_functions(FUNCTION)
-                trace = probes.enter_context(tracer())
+                common.require_functions(FUNCTION, PORT_SEARCH)
+                trace = probes.enter_context(tracer(functions))
                 break
             except TracerError as error:
                 notes.append(str(error))
@@ -77,7 +88,7 @@ def judge(calls: Sequence[Bucket], no_port: int) -> tuple[bool, str]:
     if no_port:
         return True, f"{no_port} calls of connect() found no free port: {remedy}."
     if (tail := percentile_ns(calls, 99)) is None:
-        return False, "No IPv4 connection was opened while we watched: trace under load."
+        return False, "No connection was opened while we watched: trace under load."
     if tail >= SLOW_NS:
         return True, (
             f"1% of connect() calls took over {duration(tail)}, as when half of the ports to a "
