@@ -81,7 +81,7 @@ lint: dev
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file mypy-host.ini
 	$(BIN)/lint-imports --no-cache
-	shellcheck .ci/run scripts/setup* tools/nostall/lab/vm/*.sh
+	shellcheck .ci/run scripts/setup* tools/nostall/lab/vm/*.sh tools/nostall/sysctl/export/*.sh
 
 setup:
 	@scripts/setup

@@ -12,7 +12,7 @@ import pytest
 from booted import KERNEL
 from nostall.process import run
 from nostall.sysctl import live, profiles
-from sysctl_host import LOCAL, SNAPSHOTS, blank_host, nostall, values_of
+from sysctl_host import LOCAL, SNAPSHOTS, SYSCTL_CONF, SYSTEMD, blank_host, load, nostall, values_of
 
 TRICKY = """\
 vm.dirty_bytes = 50000000
@@ -131,6 +131,28 @@ def test_a_sized_file_applies(state, given):
     mib = 128 if KERNEL >= (6, 6) else 256
     assert live.read("net/ipv4/tcp_rmem") == f"8192 262144 {mib << 20}"
     assert nostall("audit")[0] == 0
+
+
+def test_what_fix_shows_is_what_systemd_then_sets(state):
+    SYSCTL_CONF.write_text('vm.swappiness = "7"\nnet.ipv4.tcp_fin_timeout: 31\n')
+    before = state()[0]
+    status, output = nostall("fix")
+    assert (status, state()[0]) == (0, before), output
+    assert f"vm.swappiness: not set ({before['vm/swappiness']} now) -> 7" in output
+    assert load(SYSTEMD) == 0
+    assert state()[0] == before | {"vm/swappiness": "7", "net/ipv4/tcp_fin_timeout": "31"}
+
+
+def test_fix_now_sets_only_what_it_repairs_and_undo_takes_that_back(state):
+    (LOCAL / "a.conf").write_text("vm.dirty_bytes = 50,000,000\nvm.swappiness = 7\n")
+    before = state()
+    status, output = nostall("fix", "--now")
+    assert (status, "vm.dirty_ratio: 20 -> 0" in output) == (0, True), output
+    fixed = state()
+    assert fixed[0] == before[0] | {"vm/dirty_bytes": "50000000", "vm/dirty_ratio": "0"}
+    assert "vm.dirty_ratio: 0 -> 20" in nostall("undo", "--dry-run")[1]
+    assert state() == fixed
+    assert (nostall("undo")[0], state()) == (0, before)
 
 
 def test_an_ordinary_user_can_audit_but_not_apply(state):

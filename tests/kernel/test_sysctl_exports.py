@@ -1,20 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The exports under real TuneD and Ansible, and the metrics of a real kernel."""
 
+import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from nostall import metrics
 from nostall.process import CommandError, run
-from nostall.sysctl import live, profiles
-from sysctl_host import LOCAL, blank_host, nostall
+from nostall.sysctl import disk, export, live, profiles
+from nostall.sysctl.given import read_files
+from sysctl_host import LOCAL, SNAPSHOTS, blank_host, nostall, values_of
 
 UNPACKED = Path(sys.prefix, "unpacked")
 # It would be run or expanded by a tool that took it for anything but text.
 TEXT = """"a" it's {{ 6 * 7 }} {% if x %} ${HOME} $(id) \\n"""
+# Keys that change or bound others, a pattern, and an empty old value.
+TANGLED = f"""\
+kernel.domainname = {TEXT}
+vm.dirty_bytes = 50000000
+net.ipv4.ip_unprivileged_port_start = 80
+net.ipv4.ip_local_port_range = 500 60000
+net.ipv4.ip_local_reserved_ports = 8080
+net.ipv4.ip_forward = 1
+net.ipv4.conf.*.arp_ignore = 1
+"""
 TUNED_FUNCTION = "${f:exec:echo:run}"
 WANTED = {
     "net/ipv4/tcp_rmem": "8192 262144 536870912",
@@ -52,8 +66,13 @@ def unpacked(path):
 @pytest.mark.long
 def test_tuned_applies_its_export(exported):
     tuned = unpacked("usr/sbin/tuned")
-    Path("/etc/tuned/nostall").mkdir()
-    Path("/etc/tuned/nostall/tuned.conf").write_text(exported("tuned"))
+    text = exported("tuned")
+    new, sign, old = re.search(
+        r"Save as (\S+) if (\S+) exists,\n# or else as (\S+)\.", text
+    ).groups()
+    saved = Path(new if (UNPACKED / sign.lstrip("/")).exists() else old)
+    saved.parent.mkdir(parents=True)
+    saved.write_text(text)
     Path("/etc/tuned/tuned-main.conf").write_text("daemon = 0\ndynamic_tuning = 0\n")
     libraries = {"PYTHONPATH": str(UNPACKED / "usr/lib/python3/dist-packages")}
     run("/usr/bin/python3", tuned, "--no-dbus", "--profile", "nostall", env=libraries)
@@ -64,21 +83,84 @@ def test_tuned_applies_its_export(exported):
     assert "net.core.default_qdisc [owned-by-tuned]" in nostall("audit")[1]
 
 
-@pytest.mark.long
-def test_ansible_applies_its_export(exported, tmp_path):
+@pytest.fixture
+def playbook(tmp_path):
     if not shutil.which("ansible-playbook"):
         pytest.skip("no ansible-playbook")
-    (tmp_path / "play.yml").write_text(exported("ansible"))
-    (tmp_path / "hosts").write_text("guest ansible_python_interpreter=/usr/bin/python3\n")
-    command = ("ansible-playbook", "--inventory=hosts", "--connection=local", "play.yml")
-    environment = {"LC_ALL": "C.UTF-8", "HOME": str(tmp_path), "ANSIBLE_PIPELINING": "1"}
-    try:
-        run(*command, cwd=tmp_path, env=environment)
-    except CommandError as error:
-        pytest.fail(f"{error}\n{error.stdout}")
+
+    def play(text, *options):
+        (tmp_path / "play.yml").write_text(text)
+        (tmp_path / "hosts").write_text("guest ansible_python_interpreter=/usr/bin/python3\n")
+        command = ("ansible-playbook", "--inventory=hosts", "--connection=local", "play.yml")
+        environment = {"LC_ALL": "C.UTF-8", "HOME": str(tmp_path), "ANSIBLE_PIPELINING": "1"}
+        try:
+            return run(*command, *options, cwd=tmp_path, env=environment)
+        except CommandError as error:
+            pytest.fail(f"{error}\n{error.stdout}")
+
+    return play
+
+
+@pytest.fixture
+def state():
+    """A function that gives the host's values and files."""
+    with blank_host() as before:
+        (LOCAL / "80-mine.conf").write_text("# the old one\n")
+        (LOCAL / "80-mine.conf").chmod(0o640)
+        live.write("net/ipv4/conf/lo/forwarding", "1")
+        yield lambda: (values_of(before), {file: disk.read(file) for file in LOCAL.iterdir()})
+
+
+def for_ansible(folder, text, *others):
+    (folder / "80-mine.conf").write_text(text)
+    return export.export("ansible", read_files([str(folder / "80-mine.conf"), *others]), None).text
+
+
+@pytest.mark.long
+def test_ansible_applies_its_export(exported, playbook):
+    playbook(exported("ansible"))
     assert live.read_all(WANTED) == WANTED
     assert (LOCAL / profiles.LONG_FAT_PATH.name).read_text() == profiles.LONG_FAT_PATH.read_text()
-    assert "changed=0" in run(*command, cwd=tmp_path, env=environment)
+
+
+@pytest.mark.long
+def test_ansible_rolls_out_and_back(state, playbook, tmp_path):
+    text, before = for_ansible(tmp_path, TANGLED, "conservative"), state()
+    print(playbook(text))
+    values, files = state()
+    assert (values["kernel/domainname"], values["vm/dirty_ratio"], len(files)) == (TEXT, "0", 2)
+    assert "changed=0" in playbook(text, "--extra-vars=nostall_batches=20%")
+    print(playbook(text, "--tags=undo"))
+    assert state() == before
+    assert not list((SNAPSHOTS / "ansible").iterdir())
+
+
+def as_ansible_would(text):
+    """The playbook's own scripts, without the minute that Ansible takes here."""
+    (play,) = yaml.load(text, yaml.BaseLoader)
+    for task in (*play["pre_tasks"], *play["tasks"]):
+        if copy := task.get("ansible.builtin.copy"):
+            Path(copy["dest"]).write_text(copy["content"])
+        else:
+            run("sh", "-c", task["ansible.builtin.shell"]["cmd"])
+
+
+def test_a_host_that_rejects_a_value_of_the_playbook_is_put_back(state, tmp_path):
+    before, text = state(), "vm.dirty_bytes = 50000000\nnet.ipv4.tcp_congestion_control = turbo\n"
+    with pytest.raises(CommandError, match="Everything was put back"):
+        as_ansible_would(for_ansible(tmp_path, text))
+    assert state() == before
+
+
+def test_the_playbooks_way_back_does_not_lose_an_edit(state, tmp_path):
+    before = state()
+    as_ansible_would(for_ansible(tmp_path, "vm.swappiness = 7\n"))
+    (LOCAL / "80-mine.conf").write_text("# edited\n")
+    edited = state()
+    (undo,) = SNAPSHOTS.glob("ansible/*/undo")
+    assert (subprocess.run(["sh", undo]).returncode, state()) == (1, edited)
+    run("sh", undo, "--force")
+    assert state() == before
 
 
 def test_what_docker_is_given_can_be_set_in_a_network_namespace(tmp_path):

@@ -28,6 +28,7 @@ WAIVER_READERS = {
     "sysctl check": ("old.conf", "1 waived"),
     "sysctl apply": ("old.conf --root image --dry-run", "Kept"),
     "sysctl audit": ("--root image", "stale-waiver"),
+    "sysctl fix": ("old.conf --dry-run", "Nothing to change"),
     "metrics": ("", 'state="stale"} 1'),
     "doctor": ("--duration 1 --json || [ $? = 1 ]", "waiver"),
 }

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """apply and undo on an image, where they change files only."""
 
+import json
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,7 @@ from nostall.errors import CheckFailedError
 from nostall.sysctl import audit, change, disk, live, profiles, snapshots
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
-from sysctl_image import ETC, nostall, plant
+from sysctl_image import ETC, in_process, nostall, plant
 
 FORMAT_1 = Path(__file__).with_name("snapshots") / "format-1.json"
 STORE = snapshots.FOLDER.lstrip("/")
@@ -85,6 +88,70 @@ def test_undo_does_not_lose_an_edit(image):
     assert not installed.exists()
 
 
+def advised(output):
+    """Run the one command that a message advises, exactly as printed."""
+    (command,) = re.findall(r"`([^`]* sysctl (?:undo|apply)[^`]*)`", output)
+    assert "--root" in command
+    return subprocess.run(command, shell=True, cwd="/", capture_output=True, text=True)
+
+
+def test_advice_acts_on_the_same_image(tmp_path, monkeypatch):
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    image = plant(tmp_path / "it's $an image", {f"{ETC}/mine.conf": "# mine\n"})
+    plant(tmp_path, {"huge.conf": "net.ipv4.tcp_rmem = 4096 8192 99999999\n"})
+    before = files_in(image)
+    applied = advised(nostall("apply", tmp_path / "huge.conf", "--root", image).stderr)
+    (installed,) = (image / ETC).glob("50-nostall-*")
+    installed.write_text("# edited\n")
+    refused = advised(applied.stdout)
+    assert refused.returncode == 1
+    assert (advised(refused.stderr).returncode, files_in(image)) == (0, before)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("net.ipv4.tcp_fastopen_key = c0ffee-2-3-4", "is a secret"),
+        ("-net.ipv6.conf.eth9.stable_secret = c0ffee", "is a secret"),
+        ("net.ipv6.conf.*.stable_secret = c0ffee", "is a secret"),
+        ("net.ipv4.tcp_fastopen_k* = c0ffee-2-3-4", "is a secret"),
+        ("net.ipv4.tcp_fastopen_keys = c0ffee-2-3-4", "is a secret"),
+        ("kernel.modules_disabled = 1", "cannot be set back"),
+        ("net.ipv6.conf.eth9.disable_ipv6 = 1", "cannot be set back"),
+        ("vm.drop_caches = 3", "cannot be read back"),
+    ],
+)
+def test_an_image_gets_the_refusals_of_a_host(image, tmp_path, line, reason):
+    before = sorted(image.rglob("*"))
+    given = plant(tmp_path, {"a.conf": line}) / "a.conf"
+    done = in_process("apply", given, "--root", image, "--force")
+    assert (done.returncode, reason in done.stderr) == (1, True)
+    assert "c0ffee" not in done.stdout + done.stderr
+    assert sorted(image.rglob("*")) == before
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
+def test_no_diff_shows_a_secret(image, tmp_path, codec):
+    old = "net.ipv4.tcp_fastopen_key=c0ffee\necho c0ffee >/proc/sys/net/ipv4/tcp_fastopen_key\n"
+    plant(image, {f"{ETC}/a.conf": old.encode(codec)})
+    plant(tmp_path, {"a.conf": "#net/ipv6/conf/lo/stable_secret=c0ffee\nvm.swappiness = 1\n"})
+    for words in (["apply", tmp_path / "a.conf"], ["undo", "--dry-run"]):
+        shown = in_process(*words, "--root", image).stdout
+        assert (shown.count("(secret)"), "c0ffee" in shown) == (3, False)
+
+
+def test_a_dry_undo_shows_the_way_back_and_does_not_go_it(image):
+    assert in_process("undo", "--root", image, "--dry-run").stdout == "Nothing to undo.\n"
+    assert not (image / STORE).exists()
+    in_process("apply", "conservative", "--root", image)
+    applied = files_in(image)
+    done = in_process("undo", "--root", image, "--dry-run")
+    assert "-net.ipv4.tcp_rmem = 4096 131072 33554432" in done.stdout
+    assert (done.returncode, files_in(image)) == (0, applied)
+    # So that the first release can undo it too.
+    assert json.loads((image / STORE / "000001.json").read_text())["format_version"] == 1
+
+
 def test_a_linked_folder_is_followed_inside_the_root(tmp_path):
     image = plant(tmp_path / "image", {"etc": f"-> {tmp_path}/real", "var": "-> ../../state"})
     assert nostall("apply", "many-connections", "--root", image).returncode == 0
@@ -101,8 +168,17 @@ def test_a_snapshot_of_format_1_is_undone(tmp_path):
     assert (tmp_path / ETC / "80-mine.conf").read_text() == "vm.swappiness = 1\n"
 
 
+def test_a_snapshot_of_format_2_is_undone(tmp_path):
+    plant(tmp_path, {"etc/sysctl.conf": "vm.swappiness = 1\n"})
+    plant(tmp_path, {f"{ETC}/99-sysctl.conf": "-> ../sysctl.conf"})
+    plant(tmp_path, {f"{STORE}/000001.json": FORMAT_1.with_name("format-2.json").read_bytes()})
+    assert "Took back the fix" in in_process("undo", "--root", tmp_path).stdout
+    assert (tmp_path / "etc/sysctl.conf").read_text() == 'vm.swappiness = "1"\n'
+    assert files_in(tmp_path) == {}
+
+
 @pytest.mark.parametrize(
-    ("text", "complaint"), [("{", "damaged"), ('{"format_version": 2}', "newer nostall")]
+    ("text", "complaint"), [("{", "damaged"), ('{"format_version": 3}', "newer nostall")]
 )
 def test_a_snapshot_that_cannot_be_used_is_kept(image, text, complaint):
     plant(image, {f"{STORE}/000001.json": text})

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Exports and metrics as text. tests/kernel gives them to the real tools."""
 
+import re
 import shlex
+import shutil
+import subprocess
 
 import pytest
 import yaml
@@ -9,7 +12,8 @@ import yaml
 from nostall import metrics
 from nostall.crypt.mapper import InlineStatus
 from nostall.errors import CheckFailedError
-from nostall.sysctl import audit, export
+from nostall.process import run, search_path
+from nostall.sysctl import audit, export, live, profiles
 from nostall.sysctl.sources import File
 
 TEXT = """a "b" it's {{ 6 * 7 }} $(id) `id` \\n: x"""
@@ -46,6 +50,91 @@ def test_ansible_gets_the_file_as_unsafe_text_and_a_plain_name():
     copy = play["tasks"][1]["ansible.builtin.copy"]
     assert copy["dest"] == "/etc/sysctl.d/a_____b___.conf"
     assert copy["content"] == ("unsafe", f"# \\x1b\\u2028{TEXT}\nnet.mine.text = {TEXT}\n")
+
+
+def test_under_check_an_unpatched_host_stops_the_rollout_at_its_first_batch(tmp_path):
+    if not shutil.which("ansible-playbook") or live.path_of(profiles.COLLAPSE_LIMIT_KEY).exists():
+        pytest.skip("this needs ansible-playbook, and a kernel without the patch")
+    playbook = export.export("ansible", audit.read_files(["long-fat-path"]), None).text
+    (tmp_path / "play.yml").write_text(playbook)
+    local = (
+        "ansible_connection=local ansible_become=false ansible_python_interpreter=/usr/bin/python3"
+    )
+    (tmp_path / "hosts").write_text(f"web[1:5] {local}\n")
+    done = subprocess.run(
+        ["ansible-playbook", "--inventory=hosts", "--check", "play.yml"],
+        cwd=tmp_path,
+        env={"PATH": search_path(), "LC_ALL": "C.UTF-8", "HOME": str(tmp_path)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert re.findall(r"TASK \[(\w+)", done.stdout) == ["Stop"], done.stderr
+    assert re.findall(r"(web\d) +: .* failed=(\d)", done.stdout) == [("web1", "1")]
+    assert "tcp_collapse_max_bytes: No such file" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "pair", [("x/t.conf", "y/t.conf"), ("t", "t.conf"), ("a b", "a_b"), ("a b", "aB")]
+)
+def test_ansible_never_gets_two_files_under_one_name_or_in_another_order(pair):
+    files = [File(name, b"vm.swappiness = 1\n") for name in pair]
+    with pytest.raises(CheckFailedError, match=f"{pair[0]} and {pair[1]} would .*rename one"):
+        export.export("ansible", files, None)
+
+
+@pytest.mark.parametrize("tool", export.TOOLS)
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("net.ipv4.tcp_rmem = 4096 8192 99999999", "[huge-without-limit]"),
+        ("net.ipv4.tcp_tw_recycle = 1", "[removed-key]"),
+        ("net.ipv4.tcp_congestion_control = turbo", "[algorithm-missing]"),
+        ("kernel.modules_disabled = 1", "cannot be set back"),
+        ("", "is empty"),
+    ],
+)
+def test_each_export_warns_of_what_apply_would_refuse(tool, text, words):
+    made = export.export(tool, [File("a.conf", text.encode())], None)
+    assert words in made.remarks[-1]
+    assert made.text.startswith("# Warning: `nostall sysctl apply` would refuse a.conf")
+
+
+@pytest.mark.parametrize("profile", profiles.FILE_NAMES)
+def test_our_profiles_get_no_warning(profile):
+    assert not export.export("ansible", audit.read_files([profile]), None).remarks
+
+
+def test_docker_gets_an_interfaces_keys_through_its_network():
+    lines = ["net.ipv4.conf.eth0.log_martians=1", "net.ipv4.conf.eth0.arp_ignore=2"]
+    lines += [
+        "net.ipv4.conf.lo.arp_ignore=1",
+        "net.ipv4.conf.eth1.arp_ignore=1",
+        "kernel.domainname=a",
+    ]
+    text, remarks = export.export("docker", [File("a.conf", "\n".join(lines).encode())], None)
+    script = text.replace("exec docker run", "printf '%s\\n'")
+    assert run("sh", "-c", script, env={"NETWORK": "mine"}).splitlines() == [
+        *("--sysctl", lines[2], "--network"),
+        'name=mine,"driver-opt=com.docker.network.endpoint.sysctls='
+        'net.ipv4.conf.IFNAME.log_martians=1,net.ipv4.conf.IFNAME.arp_ignore=2"',
+    ]
+    assert [remark.split()[2] for remark in remarks[:2]] == [n.split("=")[0] for n in lines[3:]]
+
+
+@pytest.mark.parametrize(
+    ("line", "remarks"),
+    [
+        ("net.ipv4.tcp_syncookies = 1", []),
+        ("net.ipv4.tcp_fin_timeout = 30", ["Safe from Kubernetes 1.29", "Before 1.29, Pod"]),
+        ("net.ipv4.tcp_notsent_lowat = 16384", ["Safe from Kubernetes 1.37", "Before 1.37, Pod"]),
+        ("net.core.somaxconn = 8192", ["Pod Security's baseline refuses", "The kubelet needs"]),
+    ],
+)
+def test_kubernetes_is_told_from_when_a_key_is_safe(line, remarks):
+    made = export.export("kubernetes", [File("a.conf", line.encode())], None)
+    assert len(made.remarks) == len(remarks)
+    assert all(map(str.startswith, made.remarks, remarks))
 
 
 def test_tuned_gets_its_variables_escaped():

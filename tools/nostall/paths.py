@@ -99,6 +99,12 @@ def check_writable(path: Path) -> None:
             _check_replaceable(path, target)
 
 
+def refuse_planted(path: Path) -> None:
+    """For a file that is rewritten by other means than `write`."""
+    with explained("write", path):
+        _follow(path)
+
+
 def write(path: Path, content: bytes) -> None:
     """Folders on the way are made."""
     if path == STANDARD:

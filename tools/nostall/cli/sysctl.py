@@ -8,10 +8,11 @@ import sys
 
 import click
 
-from nostall.cli.sysctl_change import apply, export, undo
+from nostall.cli.sysctl_change import apply, fix, undo
 from nostall.cli.sysctl_change import take_back as take_back  # a released name
 from nostall.cli.sysctl_common import refuse_shared_input, show
 from nostall.cli.sysctl_common import showing_refusals as showing_refusals  # a released name
+from nostall.cli.sysctl_fleet import export, summary
 from nostall.cli.sysctl_options import (
     PROFILES,
     all_option,
@@ -46,7 +47,7 @@ def sysctl() -> None:
     """See what a host will really run with, size it, change it, and take it back."""
 
 
-for _command in (apply, export, size, undo, waive):
+for _command in (apply, export, fix, size, summary, undo, waive):
     sysctl.add_command(_command)
 
 

@@ -1,20 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""nostall sysctl apply, undo and export"""
+"""nostall sysctl apply, fix and undo"""
 
 from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from nostall import paths
 from nostall.cli.sysctl_common import refuse_shared_input, show, showing_refusals
-from nostall.cli.sysctl_options import PROFILES, parsed_by, release, root_option, waivers_option
-from nostall.sysctl import change, display, history, keys, transaction
+from nostall.cli.sysctl_options import (
+    PROFILES,
+    kernel_option,
+    ram_option,
+    root_option,
+    waivers_option,
+)
+from nostall.sysctl import advice, change, display, history, transaction
 from nostall.sysctl.given import read_files
 from nostall.sysctl.host import Target
-from nostall.sysctl.root import Root
+from nostall.sysctl.root import MAX_FILE_BYTES, Root
 from nostall.sysctl.sources import File
 
 
@@ -45,39 +53,80 @@ def apply(
             click.echo("Dry run: nothing was changed.")
         else:
             transaction.commit(wanted, target, store)
-            click.echo(
-                f"Applied. `nostall sysctl undo{' --root DIR' * bool(image)}` takes it back."
-            )
+            click.echo(f"Applied. {advice.command(target, 'undo')} takes it back.")
 
 
 @click.command()
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option("--guess", is_flag=True, help="Also correct misspelt keys, to the likeliest.")
+@click.option("--now", is_flag=True, help="Also set the values that change, in the running kernel.")
+@root_option
+@kernel_option
+@ram_option
+@waivers_option
+def fix(
+    files: tuple[str, ...],
+    dry_run: bool,
+    guess: bool,
+    now: bool,
+    image: Root | None,
+    kernel: str | None,
+    ram: int | None,
+    waivers: File | None,
+) -> None:
+    """Repair what has one right answer, in the host's files or in those named.
+
+    A FILE can also be a folder of *.conf files. Given a pipe or -, it prints the repaired text.
+    Exits with 1 if an error or a warning is left.
+    """
+    from nostall.sysctl.fixing import display as shown
+    from nostall.sysctl.fixing import plan as planning
+
+    refuse_shared_input(files, waivers)
+    target = Target(image, kernel, ram, waivers)
+    if now and not target.is_running:
+        raise click.UsageError("--now is for the running kernel: leave out --root and --kernel.")
+    if stream := _only_stream(files):
+        content = paths.read(stream, MAX_FILE_BYTES)
+        plan, mended = planning.for_stream(str(stream), content, target, guess=guess)
+        show(shown.lines(plan, guessed=guess), err=not dry_run)
+        paths.write(paths.STANDARD, b"" if dry_run else mended)
+        sys.exit(int(bool(plan.left)))
+
+    plan = planning.prepare(files, target, guess=guess, now=now)
+    with contextlib.ExitStack() as stack:
+        if not dry_run and (plan.change.files or history.is_interrupted(target)):
+            of_host = plan.of_host and plan.of_host.after.draft != plan.of_host.before.draft
+            store = stack.enter_context(history.sole_writer(target, show, needs_root=bool(of_host)))
+            # Another command may have run before we had the lock.
+            plan = planning.prepare(files, target, guess=guess, now=now)
+        show(shown.lines(plan, guessed=guess))
+        if not plan.change.files:
+            click.echo("Nothing was changed." if plan.left else "Nothing to change.")
+        elif dry_run:
+            click.echo("Dry run: nothing was changed.")
+        else:
+            transaction.commit(plan.change, target, store, "fix")
+            click.echo(f"Repaired. {advice.command(target, 'undo')} takes it back.")
+    sys.exit(int(bool(plan.left)))
+
+
+def _only_stream(files: Sequence[str]) -> Path | None:
+    streams = [p for p in map(paths.given, files) if paths.is_nameless(p) or p.is_fifo()]
+    if streams and len(files) > 1:
+        raise click.UsageError("A pipe's repaired text is printed: give it alone.")
+    return streams[0] if streams else None
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
 @click.option("--force", is_flag=True, help="Go on even if a file was edited since.")
 @root_option
-def undo(force: bool, image: Root | None) -> None:
-    """Take back the last apply: its files and its values. Repeat it to go further back."""
-    show(history.undo(Target(image), force=force) or ["Nothing to undo."])
+def undo(dry_run: bool, force: bool, image: Root | None) -> None:
+    """Take back the last apply or fix: its files and values. Repeat it to go further back."""
+    show(history.undo(Target(image), force=force, dry_run=dry_run) or ["Nothing to undo."])
 
 
 def take_back(saved: Path, target: Target, *, force: bool) -> None:
     show(history.take_back(saved, target, force=force))
-
-
-@click.command(epilog=PROFILES)
-@click.argument("tool", type=click.Choice(["tuned", "ansible", "kubernetes", "docker"]))
-@click.argument("files", nargs=-1, required=True, metavar="PROFILE|FILE...")
-@click.option(
-    "--kernel",
-    metavar="VERSION",
-    callback=parsed_by(release),
-    help=f"The kernel of the hosts in question.  [default: {keys.show_version(keys.ASSUMED)}]",
-)
-def export(tool: str, files: tuple[str, ...], kernel: str | None) -> None:
-    """Print the same settings for another tool."""
-    from nostall.sysctl import export as exporting
-
-    with showing_refusals():
-        text, remarks = exporting.export(tool, read_files(files), kernel)
-    click.echo(text.encode(), nl=False)
-    # On a terminal the comments say it already.
-    if not sys.stdout.isatty():
-        show(remarks, err=True)

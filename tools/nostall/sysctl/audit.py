@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,6 +36,7 @@ class Report(NamedTuple):
     settings: Mapping[str, Setting]
     findings: Sequence[Finding]
     waived: Sequence[waiving.Waived] = ()
+    host: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -42,6 +45,7 @@ class Report(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
+            "host": self.host,
             "kernel": self.kernel,
             "files": self.files,
             "settings": {name: setting._asdict() for name, setting in self.settings.items()},
@@ -51,7 +55,14 @@ class Report(NamedTuple):
 
 
 def audit(target: Target) -> Report:
-    return report(predict(sources.discover(target.root), target, whole_host=True), target)
+    prediction = predict(sources.discover(target.root), target, whole_host=True)
+    return report(prediction, target)._replace(host=_host_name(target))
+
+
+def _host_name(target: Target) -> str | None:
+    text = target.image.text("/etc/hostname") if target.image else os.uname().nodename
+    found = re.search(r"(?m)^\s*([\w.-]{1,253})\s*$", text)
+    return found[1] if found else None
 
 
 def check(given: Iterable[str], target: Target) -> Report:

@@ -3,17 +3,30 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.sysctl import disk, keys, live, names, profiles, simulation, sources, values, waiving
+from nostall.sysctl import (
+    advice,
+    diffs,
+    disk,
+    keys,
+    live,
+    names,
+    obstacles,
+    profiles,
+    simulation,
+    sources,
+    values,
+    waiving,
+)
 from nostall.sysctl.disk import Entry
 from nostall.sysctl.findings import Finding, RefusedError
 from nostall.sysctl.host import LIMIT, Host, Target
 from nostall.sysctl.loaders import Step
+from nostall.sysctl.obstacles import Obstacle
 from nostall.sysctl.prediction import Prediction, predict
 from nostall.sysctl.root import Root
 from nostall.sysctl.sources import LOCAL_FOLDER, File, Sources
@@ -29,9 +42,15 @@ _FROM_OUTSIDE = (
 
 
 class FileChange(NamedTuple):
-    name: str
+    name: str  # in /etc/sysctl.d, or a path from the root
     before: Entry | None
     content: bytes
+    link: str | None = None
+
+    @property
+    def after(self) -> Entry:
+        kept = self.before if self.before and self.before.link is None else Entry()
+        return kept._replace(content=self.content, link=self.link)
 
 
 class Change(NamedTuple):
@@ -50,6 +69,16 @@ def local_folder(root: Root) -> Path:
     return root.outside(root.resolve(LOCAL_FOLDER))
 
 
+def path_of(name: str) -> str:
+    """Where a FileChange's file is, as its host sees it."""
+    return name if name.startswith("/") else f"{LOCAL_FOLDER}/{name}"
+
+
+def on_disk(root: Root, name: str) -> Path:
+    folder, _, leaf = path_of(name).rpartition("/")
+    return root.outside(root.resolve(folder)) / leaf
+
+
 def installed_name(file: File) -> str:
     """The loaders read only *.conf, and systemd nothing that begins with a dot."""
     name = file.name.lstrip(".")
@@ -61,11 +90,12 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
     placed = [File(f"{LOCAL_FOLDER}/{installed_name(file)}", file.content) for file in given]
     together = predict(sources.discover(target.root, placed), target, whole_host=True)
     ours = {file.path for file in placed}
-    outside = [f for f in _judged(together, target) if f.file in ours or f.code == "hidden-file"]
-    own = _judged(alone, target)
+    outside = [f for f in judged(together, target) if f.file in ours or f.code == "hidden-file"]
+    own = judged(alone, target)
     if not any(finding.code == "huge-without-limit" for finding in outside) and _limited(together):
         own = [finding for finding in own if finding.code != "huge-without-limit"]
-    _refuse_faults(own, force)
+    _refuse_obstacles(obstacles.secrets(alone))
+    _refuse_faults(own, target, force)
     if not force and (empty := [file.path for file in given if not file.content]):
         raise CheckFailedError(
             f"nothing was changed. {printable(empty[0])} is empty, as after a failed command. "
@@ -87,12 +117,13 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
     ]
     writes = [write for write in alone.boot.writes if write.absence in (None, "module")]
     if target.image:
+        _refuse_obstacles(obstacles.irreversible(alone))
         return Change(files, [], {}, {}, told)
     steps = [w.step for w in writes if not _yields(w.step, together, ours)]
-    return Change(files, *_live_change(steps, alone.host), told)
+    return Change(files, *live_change(steps, alone.host), told)
 
 
-def _judged(prediction: Prediction, target: Target) -> list[Finding]:
+def judged(prediction: Prediction, target: Target) -> list[Finding]:
     """A waived warning becomes a note. An error stays, as its line could not be applied."""
     sifted = waiving.judge(prediction, target)
     waived = [w.finding if w.finding.severity == "error" else w.as_note() for w in sifted.waived]
@@ -106,15 +137,25 @@ def _limited(together: Prediction) -> bool:
     return limit != "0" and (now is None or now.get(LIMIT) == limit)
 
 
-def _refuse_faults(findings: Sequence[Finding], force: bool) -> None:
+def needs_force(finding: Finding) -> bool:
+    return finding.severity == "warning" and finding.code not in _TOLERATED
+
+
+def _refuse_obstacles(found: Iterable[Obstacle]) -> None:
+    for obstacle in found:
+        raise CheckFailedError(f"nothing was changed. {obstacle}")
+
+
+def _refuse_faults(findings: Sequence[Finding], target: Target, force: bool) -> None:
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise RefusedError("nothing was changed. Correct the errors above", errors)
-    warnings = [f for f in findings if f.severity == "warning" and f.code not in _TOLERATED]
+    warnings = list(filter(needs_force, findings))
     if warnings and not force:
         huge = any(finding.code == "huge-without-limit" for finding in warnings)
         remedy = (
-            "These buffers need the collapse limit. Use `nostall sysctl apply conservative` "
-            "instead, or accept the stalls with --force"
+            "These buffers need the collapse limit. Use "
+            f"{advice.command(target, 'apply', 'conservative')} instead, or accept the "
+            "stalls with --force"
             if huge
             else "Correct the warnings above, or accept them with --force"
         )
@@ -142,7 +183,7 @@ def _yields(step: Step, together: Prediction, ours: set[str]) -> bool:
     return all(profiles.is_ours(file) for file in (winner.file, *ours))
 
 
-def _live_change(
+def live_change(
     wanted: Sequence[Step], host: Host
 ) -> tuple[list[Step], dict[str, str], dict[str, str]]:
     now = host.live or {}
@@ -152,11 +193,7 @@ def _live_change(
         if step.path not in now and (step.line.optional or (key and key.patch)):
             continue
         if reason := _obstacle(step, host):
-            raise CheckFailedError(
-                printable(
-                    f"nothing was changed. {step.line.place}: {names.dotted(step.path)} {reason}"
-                )
-            )
+            _refuse_obstacles([Obstacle(step.line, step.path, reason)])
         steps.append(step)
 
     result = simulation.run(steps, host, at_boot=False, skips_equal=True)
@@ -171,58 +208,39 @@ def _live_change(
     after = {path: value for path, value in result.state.items() if now.get(path) is not None}
     if all(values.same(value, now[path] or "") for path, value in after.items()):
         return [], {}, {}
-    touched = [*after, *(path for step in steps for path in _also_touched(step.path))]
+    touched = [*after, *(path for step in steps for path in also_touched(step.path))]
     before = {path: value for path, value in live.read_all(touched).items() if value is not None}
     return [write.step for write in result.writes if not write.outcome.error], before, after
 
 
 def _obstacle(step: Step, host: Host) -> str | None:
     now, key = host.live or {}, keys.lookup(step.path, host.version) or keys.Key()
-    by_hand = "so `undo` could not restore it. Put it in a file of its own, and copy that by hand"
     if step.path not in now:
         return "does not exist now. Load its module, correct the name, or prefix it with a -"
-    current = now[step.path]
-    if key.secret:
-        return "is a secret, which a snapshot must not hold. Put it in a file of its own"
-    if key.type == "action" or current is None:
-        return f"cannot be read back, {by_hand}"
-    if values.same(step.text, current):
-        return None
-    written = step.text.split()[0] if step.text.split() else ""
-    # For a key that turns something off for good, any value but 0 may do so.
-    if any(values.same(written, value) for value in key.one_way) or (
-        key.one_way and key.max is None and key.type == "int" and not values.same(written, "0")
-    ):
-        return f"cannot be set back without a reboot or a loss, {by_hand}"
-    if not live.is_writable(step.path):
+    if (current := now[step.path]) is None:
+        return obstacles.UNREADABLE
+    if reason := obstacles.of_write(key, step.text, current):
+        return reason
+    if not values.same(step.text, current) and not live.is_writable(step.path):
         return "is read-only here. Delete the line, or apply it on the host itself"
     return None
 
 
-def _also_touched(path: str) -> list[str]:
+def also_touched(path: str, listing: names.Listing | None = live.listing) -> list[str]:
+    """Keys that a write may change too. Without a listing, `*` stands for each interface."""
     key = keys.lookup(path) or keys.Key()
     touched = [names.to_path(name) for name in key.coupled]
     # Interfaces that have no value of their own follow the default, and some follow `all`.
     for template in keys.TEMPLATES:
         if f"/{template}/" in path:
-            touched += names.expand(path.replace(f"/{template}/", "/*/", 1), live.listing)
+            pattern = path.replace(f"/{template}/", "/*/", 1)
+            touched += names.expand(pattern, listing) if listing else [pattern]
     return touched
 
 
 def describe(change: Change) -> Iterator[str]:
-    for name, before, content in reversed(change.files):
-        path = f"{LOCAL_FOLDER}/{name}"
-        if before and before.link is not None:
-            yield printable(f"{path} is a link to {before.link}, and becomes a file.")
-        old, new = (
-            decode(text).splitlines() for text in (before.content if before else b"", content)
-        )
-        lines = list(
-            difflib.unified_diff(old, new, path if before else "/dev/null", path, lineterm="")
-        )
-        for line in lines or [f"{path}: written, with no line that differs"]:
-            yield printable(line.expandtabs())
-        yield ""
+    for file in reversed(change.files):
+        yield from diffs.lines(path_of(file.name), file.before, file.after)
     for path, value in change.after.items():
         if not values.same(value, before_value := change.before.get(path, "")):
             yield printable(f"{names.dotted(path)}: {before_value} -> {value}")

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Who may change a host, one at a time, and going back through its snapshots."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Callable, Iterator
@@ -8,8 +10,9 @@ from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
 from nostall.progress import say
-from nostall.sysctl import snapshots, transaction
+from nostall.sysctl import advice, snapshots, transaction
 from nostall.sysctl.host import Target
+from nostall.sysctl.snapshots import Snapshot
 from nostall.text import printable
 
 
@@ -18,35 +21,67 @@ def require_root(target: Target) -> None:
         raise NostallError("changing this host needs root: run this with sudo")
 
 
+def _store(target: Target) -> Path:
+    """An ordinary user can `fix` files of their own, and so has snapshots too."""
+    if target.image or os.geteuid() == 0:
+        return snapshots.folder_in(target.root)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "nostall/sysctl")
+
+
 @contextlib.contextmanager
-def sole_writer(target: Target, show: Callable[[list[str]], None]) -> Iterator[Path]:
+def sole_writer(
+    target: Target, show: Callable[[list[str]], None], *, needs_root: bool = True
+) -> Iterator[Path]:
     """Yield the snapshots' folder, locked, and with nothing left half done."""
-    require_root(target)
-    with snapshots.locked(target.root, say) as store:
+    if needs_root:
+        require_root(target)
+    with snapshots.holding(_store(target), say) as store:
         if (last := snapshots.newest(store)) and snapshots.is_pending(last):
-            say("An earlier apply or undo was interrupted, and is taken back first.")
+            say("An earlier apply, fix or undo was interrupted, and is taken back first.")
             show(take_back(last, target, force=False))
         yield store
 
 
-def undo(target: Target, *, force: bool) -> list[str]:
-    """Take back the last apply, and return what was done: nothing, if there was none."""
+def is_interrupted(target: Target) -> bool:
+    folder = _store(target)
+    last = snapshots.newest(folder) if os.access(folder, os.R_OK) else None
+    return bool(last and snapshots.is_pending(last))
+
+
+def undo(target: Target, *, force: bool, dry_run: bool = False) -> list[str]:
+    """Take back the last change, and return what was done: nothing, if there was none."""
+    if os.path.isdir(folder := _store(target)):  # noqa: PTH112 (it may be closed to us)
+        with snapshots.holding(folder, say) as store:
+            if last := snapshots.newest(store):
+                return (_rehearse if dry_run else take_back)(last, target, force=force)
     require_root(target)
-    if not snapshots.folder_in(target.root).exists():
-        return []
-    with snapshots.locked(target.root, say) as store:
-        last = snapshots.newest(store)
-        return take_back(last, target, force=force) if last else []
+    return []
 
 
 def take_back(saved: Path, target: Target, *, force: bool) -> list[str]:
     """The caller holds the lock."""
+    snapshot = _usable(saved, target, force)
+    steps = list(transaction.describe_undo(snapshot, target))
+    transaction.restore(saved, target)
+    return [*steps, printable(f"Took back the {snapshot.command} of {snapshot.time}.")]
+
+
+def _rehearse(saved: Path, target: Target, *, force: bool) -> list[str]:
+    snapshot = _usable(saved, target, force)
+    return [
+        *transaction.describe_undo(snapshot, target, in_full=True),
+        printable(f"Dry run: the {snapshot.command} of {snapshot.time} was not taken back."),
+    ]
+
+
+def _usable(saved: Path, target: Target, force: bool) -> Snapshot:
     snapshot = snapshots.load(saved)
     if not force and (edited := list(transaction.edited_since(snapshot, target))):
         raise CheckFailedError(
-            f"nothing was changed, since {printable(', '.join(edited))} was edited after the "
-            "apply. Keep a copy if you want one, then run `nostall sysctl undo --force`"
+            printable(
+                f"nothing was changed, since {', '.join(edited)} was edited after the "
+                f"{snapshot.command}. Keep a copy if you want one, then run "
+                f"{advice.command(target, 'undo', '--force')}. Or delete {saved} to leave it so"
+            )
         )
-    steps = list(transaction.describe_undo(snapshot, target))
-    transaction.restore(saved, target)
-    return [*steps, printable(f"Took back the apply of {snapshot.time}.")]
+    return snapshot

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What `undo` needs, kept on disk: one snapshot for each `apply`, the newest on top."""
+"""What `undo` needs, kept on disk: one snapshot for each `apply` or `fix`, the newest on top."""
 
 from __future__ import annotations
 
@@ -17,14 +17,15 @@ from nostall.sysctl import disk, names
 from nostall.sysctl.disk import Entry
 from nostall.sysctl.root import Root
 
-FORMAT_VERSION = 1
+# 2 adds files outside /etc/sysctl.d. `apply` writes 1, so that any release can undo it.
+FORMAT_VERSION = 2
 FOLDER = "/var/lib/nostall/sysctl"
 # A snapshot is pending while its apply or its undo is under way.
 _NAME = re.compile(r"(\d{6,})(\.pending)?\.json")
 
 
 class SavedFile(NamedTuple):
-    name: str  # in /etc/sysctl.d
+    name: str  # in /etc/sysctl.d, or a path from the root
     before: Entry | None
     written_sha256: str
 
@@ -34,6 +35,7 @@ class Snapshot(NamedTuple):
     files: Sequence[SavedFile]
     values: Mapping[str, str]
     made_folder: bool = False
+    command: str = "apply"
 
 
 def encode(snapshot: Snapshot) -> bytes:
@@ -47,7 +49,8 @@ def encode(snapshot: Snapshot) -> bytes:
         for name, before, digest in snapshot.files
     ]
     document = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if snapshot.command == "apply" else FORMAT_VERSION,
+        "command": snapshot.command,
         "time": snapshot.time,
         "made_folder": snapshot.made_folder,
         "files": files,
@@ -66,9 +69,11 @@ def load(file: Path) -> Snapshot:
             for saved in document["files"]
         ]
         values = {names.to_path(key): str(value) for key, value in document["values"].items()}
-        if any("/" in saved.name for saved in files) or any(".." in p.split("/") for p in values):
+        outside = any("/" in name and (version == 1 or name[0] != "/") for name, _, _ in files)
+        if outside or any(".." in p.split("/") for p in (*values, *(f.name for f in files))):
             raise ValueError("a name leads out of its folder")
-        return Snapshot(document["time"], files, values, document["made_folder"])
+        command = str(document.get("command", "apply"))
+        return Snapshot(document["time"], files, values, document["made_folder"], command)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise NostallError(
             f"the snapshot {file} is damaged ({error}), and nothing was changed. Restore by "
@@ -88,14 +93,17 @@ def folder_in(root: Root) -> Path:
     return root.outside(root.resolve(FOLDER))
 
 
+def locked(root: Root, say: Callable[[str], None]) -> contextlib.AbstractContextManager[Path]:
+    return holding(folder_in(root), say)
+
+
 @contextlib.contextmanager
-def locked(root: Root, say: Callable[[str], None]) -> Iterator[Path]:
+def holding(folder: Path, say: Callable[[str], None]) -> Iterator[Path]:
     """Yield the snapshots' folder, which nobody else is using. A kill releases it."""
-    folder = folder_in(root)
     with contextlib.ExitStack() as stack:
         try:
             disk.make_folders(folder, 0o700)
-            waiting = "Waiting for another apply or undo to finish."
+            waiting = "Waiting for another apply, fix or undo to finish."
             stack.enter_context(locks.held(folder, lambda: say(waiting)))
         except PermissionError:
             raise NostallError(f"no permission to use {folder}: run this as root") from None

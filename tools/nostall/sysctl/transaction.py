@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Carrying out a change, and taking it back. The caller holds the snapshots' lock."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import time
@@ -8,32 +10,29 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.sysctl import disk, keys, live, names, snapshots, values
-from nostall.sysctl.change import Change, local_folder
+from nostall.sysctl import advice, diffs, disk, keys, live, names, snapshots, values
+from nostall.sysctl.change import Change, local_folder, on_disk, path_of
 from nostall.sysctl.disk import Entry
 from nostall.sysctl.host import LIMIT, Target
 from nostall.sysctl.snapshots import SavedFile, Snapshot
-from nostall.sysctl.sources import LOCAL_FOLDER
-from nostall.text import printable, quoted
+from nostall.text import encode, printable, quoted
 
 # Keys bound one another and reset one another, so one pass in any fixed order can fall short.
 _RESTORE_PASSES = 4
 
 
-def commit(change: Change, target: Target, store: Path) -> None:
-    folder = local_folder(target.root)
+def commit(change: Change, target: Target, store: Path, command: str = "apply") -> None:
     snapshot = Snapshot(
         time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        [SavedFile(name, before, _digest(content)) for name, before, content in change.files],
+        [SavedFile(file.name, file.before, _digest(file.after)) for file in change.files],
         change.before,
-        made_folder=not folder.exists(),
+        not local_folder(target.root).exists(),
+        command,
     )
     saved = snapshots.save_pending(store, snapshot)
     try:
-        for name, before, content in change.files:
-            disk.make_folders(folder)
-            kept = before if before and before.link is None else Entry()
-            disk.write(folder / name, kept._replace(content=content))
+        for file in change.files:
+            _write(on_disk(target.root, file.name), file.after)
         _set_values(change)
     except BaseException as error:
         reason = printable(str(error)) if isinstance(error, Exception) else "interrupted"
@@ -46,6 +45,12 @@ def commit(change: Change, target: Target, store: Path) -> None:
             raise failure(f"{reason}. Everything was put back") from None
         raise
     snapshots.mark(saved, pending=False)
+
+
+def _write(file: Path, entry: Entry | None) -> None:
+    if entry:
+        disk.make_folders(file.parent)
+    disk.write(file, entry)
 
 
 def _set_values(change: Change) -> None:
@@ -72,14 +77,17 @@ def _set_values(change: Change) -> None:
 def edited_since(snapshot: Snapshot, target: Target) -> Iterator[str]:
     """The files whose present contents `restore` would lose."""
     for name, before, written in snapshot.files:
-        now = disk.read(local_folder(target.root) / name)
-        if now and now != before and (now.link is not None or _digest(now.content) != written):
-            yield f"{LOCAL_FOLDER}/{name}"
+        now = disk.read(on_disk(target.root, name))
+        if now and now != before and _digest(now) != written:
+            yield path_of(name)
 
 
-def describe_undo(snapshot: Snapshot, target: Target) -> Iterator[str]:
+def describe_undo(snapshot: Snapshot, target: Target, *, in_full: bool = False) -> Iterator[str]:
     for name, before, _ in reversed(snapshot.files):
-        yield printable(f"{LOCAL_FOLDER}/{name}: {'restored' if before else 'removed'}")
+        if not in_full:
+            yield printable(f"{path_of(name)}: {'restored' if before else 'removed'}")
+        elif (found := disk.read(on_disk(target.root, name))) != before:
+            yield from diffs.lines(path_of(name), found, before)
     for path, now in ({} if target.image else live.read_all(snapshot.values)).items():
         if now != snapshot.values[path]:
             yield printable(f"{names.dotted(path)}: {now} -> {snapshot.values[path]}")
@@ -89,23 +97,20 @@ def restore(saved: Path, target: Target) -> None:
     """Put back all that can be. The snapshot goes only once everything is back."""
     snapshot = snapshots.load(saved)
     saved = snapshots.mark(saved, pending=True)
-    folder = local_folder(target.root)
     failures = [] if target.image else _restore_values(snapshot.values)
     for name, before, _ in reversed(snapshot.files):
         try:
-            if before:
-                disk.make_folders(folder)
-            disk.write(folder / name, before)
+            _write(on_disk(target.root, name), before)
         except OSError as error:
-            failures.append(f"{LOCAL_FOLDER}/{name} ({error.strerror})")
+            failures.append(f"{path_of(name)} ({error.strerror})")
     if snapshot.made_folder:
         with contextlib.suppress(OSError):  # others have put files there since
-            folder.rmdir()
+            local_folder(target.root).rmdir()
     if failures:
         raise NostallError(
             printable(
-                f"could not restore {', '.join(failures)}. Remove the cause and run `nostall "
-                f"sysctl undo`, or delete {saved} to leave it so"
+                f"could not restore {', '.join(failures)}. Remove the cause and run "
+                f"{advice.command(target, 'undo')}, or delete {saved} to leave it so"
             )
         )
     snapshots.discard(saved)
@@ -114,7 +119,7 @@ def restore(saved: Path, target: Target) -> None:
 def _restore_values(saved: Mapping[str, str]) -> list[str]:
     def differing() -> list[str]:
         now = live.read_all(saved)  # a key that has gone, with its interface, needs nothing
-        return sorted((path for path in now if now[path] != saved[path]), key=_restore_order)
+        return sorted((path for path in now if now[path] != saved[path]), key=restore_order)
 
     for _ in range(_RESTORE_PASSES):
         for path in differing():
@@ -135,11 +140,12 @@ def _put_back(path: str, saved: Mapping[str, str]) -> None:
                 live.write(partner, "0")
 
 
-def _restore_order(path: str) -> tuple[bool, bool, bool]:
+def restore_order(path: str) -> tuple[bool, bool, bool]:
     """Keys that change others come before those others, and the limit outlasts the buffers."""
     key = keys.lookup(path)
     return path == LIMIT, bool(keys.interface_of(path)), not (key and (key.effects or key.coupled))
 
 
-def _digest(content: bytes) -> str:
+def _digest(entry: Entry) -> str:
+    content = entry.content if entry.link is None else b"\0link " + encode(entry.link)
     return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A profile or file in another tool's form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from nostall.sysctl import change, keys, names, obstacles, rules, values
+from nostall.sysctl.export.for_ansible import ansible
+from nostall.sysctl.export.for_containers import docker, kubernetes
+from nostall.sysctl.export.for_tuned import tuned
+from nostall.sysctl.export.items import Export, Item, refusal
+from nostall.sysctl.findings import RefusedError
+from nostall.sysctl.host import Target
+from nostall.sysctl.prediction import Prediction, predict
+from nostall.sysctl.root import Root
+from nostall.sysctl.sources import File, Sources, in_boot_order
+from nostall.text import printable
+
+__all__ = ["TOOLS", "Export", "Item", "ansible", "docker", "export", "kubernetes", "tuned"]
+
+TOOLS: dict[str, Callable[[Sequence[File], Sequence[Item]], Export]] = {
+    tool.__name__: tool for tool in (tuned, ansible, kubernetes, docker)
+}
+# Faults that would go along into the export, whatever host it is for.
+_FAULTS = ("misread", "too-few-fields", "misspelt-key")
+
+
+def export(tool: str, files: Sequence[File], kernel: str | None) -> Export:
+    # The export is for other machines, so this one's kernel and modules have no say.
+    target = Target(Root.empty(), kernel)
+    prediction = predict(Sources.of(files), target, whole_host=False)
+    text, remarks = TOOLS[tool](in_boot_order(files), _items(prediction))
+    warnings = [
+        printable(f"Warning: `nostall sysctl apply` would refuse {what}")
+        for what in dict.fromkeys(_refused_by_apply(prediction, target))
+    ]
+    return Export("".join(f"# {line}\n" for line in warnings) + text, [*remarks, *warnings])
+
+
+def _items(prediction: Prediction) -> list[Item]:
+    for line, _, _ in obstacles.secrets(prediction):
+        raise refusal(line, "it is a secret. Move it to a file of its own")
+    if faults := [
+        finding
+        for finding in rules.judge(prediction)
+        if (finding.severity == "error" and finding.code != "algorithm-missing")
+        or (finding.severity == "warning" and finding.code in _FAULTS)
+    ]:
+        raise RefusedError("nothing was exported. Correct the lines above", faults)
+
+    items = {}
+    for (line, _, text), outcome, _ in prediction.boot.writes:
+        # A pattern stays a pattern: what it matches depends on the machine.
+        key = keys.lookup(line.path, prediction.host.version)
+        if not text.replace("\t", " ").isprintable():
+            raise refusal(line, "its value has a control character or is not UTF-8. Retype it")
+        value = outcome.value if outcome.value is not None and outcome.certain else text
+        items[line.path] = Item(line, names.dotted(line.path), values.normalised(key, value), key)
+    return list(items.values())
+
+
+def _refused_by_apply(prediction: Prediction, target: Target) -> Iterator[str]:
+    for finding in change.judged(prediction, target):
+        if finding.severity == "error" or change.needs_force(finding):
+            place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+            yield f"{place}: {finding.key or 'the file'} [{finding.code}]. {finding.message}"
+    yield from (f"{obstacle}." for obstacle in obstacles.irreversible(prediction))
+    for file in prediction.sources.loaded:
+        if not file.content:
+            yield f"{file.path}: it is empty, as after a failed command."

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A playbook that rolls the files out in batches, and back. The hosts need no nostall."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from nostall import resources
+from nostall.errors import CheckFailedError
+from nostall.sysctl import change, names, obstacles, profiles, syntax, transaction
+from nostall.sysctl.export.items import Export, Item, heading, plain_name
+from nostall.sysctl.host import LIMIT
+from nostall.sysctl.keys import Key
+from nostall.sysctl.sources import LOCAL_FOLDER, File
+from nostall.text import decode, encode, printable
+
+STATE_FOLDER = "/var/lib/nostall/ansible"
+_FORCE = "{{ '--force' if nostall_force | default(false) | bool else '' }}"
+_USE = (
+    "Run with ansible-playbook; it needs only ansible-core. `--tags undo` takes it back.",
+    "It stops at the first batch in which a host fails. `-e nostall_batches=20%` sets their size.",
+)
+
+
+def ansible(files: Sequence[File], items: Sequence[Item]) -> Export:
+    installed = _installed_names(files)
+    texts = [list(_file_lines(file)) for file in files]
+    # Another playbook has another way back, and this one run again keeps its first.
+    state = f"{STATE_FOLDER}/{hashlib.sha256(encode(repr((installed, texts)))).hexdigest()[:16]}"
+    lines = [
+        *heading(files, items, *_USE),
+        "- name: Set sysctls",
+        "  hosts: all",
+        "  become: true",
+        "  gather_facts: false",
+        "  serial: \"{{ nostall_batches | default([1, '10%', '25%']) }}\"",
+        "  max_fail_percentage: 0",
+        "  pre_tasks:",
+    ]
+    if any(item.line.path == LIMIT and not item.line.optional for item in items):
+        lines += [
+            "    - name: Stop unless the kernel has the nostall TCP patch",
+            f"      ansible.builtin.command: sysctl {profiles.COLLAPSE_LIMIT_KEY}",
+            "      changed_when: false",
+            "      check_mode: false",
+        ]
+    lines += [
+        *_shell("Save the way back", _saving(state, installed, items)),
+        f"        creates: {state}",
+        "  tasks:",
+    ]
+    for number, (name, text) in enumerate(zip(installed, texts)):
+        lines += [
+            f"    - name: Install {LOCAL_FOLDER}/{name}",
+            "      ansible.builtin.copy:",
+            f"        dest: {LOCAL_FOLDER}/{name}",
+            "        mode: '0644'",
+            *_block("content", text),
+            f"      register: nostall_file_{number}",
+        ]
+    changed = " or ".join(f"nostall_file_{number}.changed" for number in range(len(files)))
+    lines += [
+        # Not a handler: after a kill, the next run would find the files in place and skip it.
+        *_shell("Set the values now, or put everything back", _loading(state, installed, items)),
+        f"      changed_when: {changed}",
+        "  post_tasks:",
+        "    - name: Take it back",
+        "      tags: [never, undo]",
+        "      ansible.builtin.command:",
+        f"        cmd: sh {state}/undo {_FORCE}",
+        f"        removes: {state}",
+    ]
+    return Export("\n".join(lines) + "\n")
+
+
+def _installed_names(files: Sequence[File]) -> list[str]:
+    taken: dict[str, File] = {}
+    for file in files:
+        name = plain_name(file)
+        if name in taken:
+            why = f"would both be {LOCAL_FOLDER}/{name}"
+        elif taken and name < (name_before := max(taken)):
+            name, why = name_before, f"would change places, as {name_before} and {name}"
+        else:
+            taken[name] = file
+            continue
+        raise CheckFailedError(
+            printable(f"nothing was exported. {taken[name].path} and {file.path} {why}: rename one")
+        )
+    return list(taken)
+
+
+def _block(field: str, lines: Iterable[str]) -> list[str]:
+    # !unsafe keeps Ansible from taking any of the text for a template.
+    return [f"        {field}: !unsafe |2", *(f"          {line}".rstrip() for line in lines)]
+
+
+def _shell(title: str, lines: Iterable[str]) -> list[str]:
+    return [f"    - name: {title}", "      ansible.builtin.shell:", *_block("cmd", lines)]
+
+
+def _file_lines(file: File) -> Iterator[str]:
+    for line in syntax.LINE_END.split(decode(file.content).replace("\0", "\n").rstrip("\r\n")):
+        yield "\t".join(map(printable, line.split("\t")))
+
+
+def _saving(state: str, installed: Sequence[str], items: Sequence[Item]) -> list[str]:
+    return [
+        "set -eu",
+        f"mkdir -p {STATE_FOLDER}",
+        "umask 077",
+        f"rm -rf {state}.new {state}.done",
+        f"mkdir {state}.new",
+        f"cd {state}.new",
+        "mkdir old new",
+        f"for name in {' '.join(installed)}; do",
+        "  printf '%s\\n' $name",
+        f"  file={LOCAL_FOLDER}/$name",
+        "  if [ -e $file ] || [ -L $file ]; then cp -a $file old; fi",
+        "done >names",
+        "for key in \\",
+        *(f"  /proc/sys/{_glob(path)} \\" for path in _touched(items)),
+        "; do",
+        '  if value=$(cat "$key" 2>/dev/null); then printf \'%s %s\\n\' "$key" "$value"; fi',
+        "done >values",
+        "cat >undo <<'END'",
+        *resources.text("nostall.sysctl.export", "way_back.sh").expandtabs(2).splitlines(),
+        "END",
+        "sync -f .",
+        f"mv {state}.new {state}",
+    ]
+
+
+def _touched(items: Sequence[Item]) -> list[str]:
+    """The keys and patterns whose values are saved, in the order in which they are put back."""
+    paths = []
+    for item in items:
+        key = item.key or Key()
+        if not obstacles.of_write(key, item.value, None):
+            paths += [item.line.path, *map(names.to_path, key.effects)]
+            paths += change.also_touched(item.line.path, listing=None)
+    chosen = [choice for path in dict.fromkeys(paths) for choice in names.alternatives(path)]
+    return sorted(chosen, key=lambda path: transaction.restore_order(path.replace("*", "any")))
+
+
+def _glob(path: str) -> str:
+    """Of a pattern, the shell is to act on the wildcards alone."""
+    return re.sub(
+        r"[^\w/.*?\[\]!-]+", lambda found: shlex.quote(found[0]), path.replace("[^", "[!")
+    )
+
+
+def _loading(state: str, installed: Sequence[str], items: Sequence[Item]) -> list[str]:
+    ignore = " --ignore" if any(item.line.optional for item in items) else ""
+    paths = " ".join(f"{LOCAL_FOLDER}/{name}" for name in installed)
+    return [
+        f"cp {paths} {state}/new",
+        f"sysctl{ignore} --load {paths} && exit",
+        f"sh {state}/undo && echo 'Everything was put back.' >&2",
+        "exit 1",
+    ]
