@@ -7,6 +7,7 @@ import functools
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -21,6 +22,12 @@ SYSCTL_CONF = Path("/etc/sysctl.conf")
 SNAPSHOTS = Path("/var/lib/nostall")
 SYSTEMD = ("/lib/systemd/systemd-sysctl",)
 PROCPS = ("/sbin/sysctl", "--system")
+TRIXIE = Path(sys.prefix, "trixie")
+_LIBRARIES = TRIXIE / "usr/lib/x86_64-linux-gnu"
+TRIXIES_SYSTEMD = (
+    *(_LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", f"{_LIBRARIES}:{_LIBRARIES}/systemd"),
+    TRIXIE / "usr/lib/systemd/systemd-sysctl",
+)
 VERSION = keys.parse_version(os.uname().release)
 libc = ctypes.CDLL(None, use_errno=True)
 

@@ -17,6 +17,8 @@ from sysctl_host import (
     LOCAL,
     PROCPS,
     SYSTEMD,
+    TRIXIE,
+    TRIXIES_SYSTEMD,
     VERSION,
     blank_host,
     load,
@@ -28,6 +30,7 @@ from sysctl_host import (
 PLENTY = 64 << 30
 # Keys that can change without a line of their own.
 FOLLOWERS = ("/conf/", "ip_forward", "vm/dirty_", "vm/overcommit_", "tcp_allowed_congestion")
+LOADERS = {"next_boot": SYSTEMD, "procps": PROCPS}
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +48,13 @@ def fresh(interface):
         yield values
 
 
-def compare(fresh, context):
+def compare(fresh, context, loaders=LOADERS):
     """Hold both predictions to the real loaders; return the report and how much was compared."""
     report = audit.audit(Target(ram=PLENTY))
     image = audit.audit(Target(Root(), os.uname().release))
     compared = Counter()
-    for field, loader in (("next_boot", SYSTEMD), ("procps", PROCPS)):
+    for label, loader in loaders.items():
+        field = "procps" if loader == PROCPS else "next_boot"
         load(loader)
         found = values_of(fresh)
         put_back(fresh, found)
@@ -61,10 +65,10 @@ def compare(fresh, context):
             name = names.dotted(path)
             setting = report.settings.get(name)
             predicted = getattr(setting, field) if setting else None
-            where = f"{context}: {field} of {name}: {setting}"
+            where = f"{context}: {label} of {name}: {setting}"
             if predicted is not None:
                 assert predicted == printable(value), where
-                compared[field] += 1
+                compared[label] += 1
             elif not any(part in path for part in FOLLOWERS):
                 assert value == fresh[path], where
                 compared["untouched"] += bool(setting)
@@ -75,20 +79,20 @@ def compare(fresh, context):
     return report, compared
 
 
-def compare_trees(seeds, fresh):
+def compare_trees(seeds, fresh, loaders=LOADERS):
     known = sysctl_trees.testable(fresh)
     total, mismatches = Counter(), []
     for seed in seeds:
         remove_files()
         sysctl_trees.plant(seed, known)
         try:
-            total += compare(fresh, f"seed {seed}")[1]
+            total += compare(fresh, f"seed {seed}", loaders)[1]
         except AssertionError as error:
             mismatches.append(str(error))
             put_back(fresh)
     print(f"{len(seeds)} trees: {dict(total)}")
     assert not mismatches, "\n".join(mismatches)
-    assert min(total["next_boot"], total["procps"]) > 3 * len(seeds)
+    assert min(total[label] for label in loaders) > 3 * len(seeds)
 
 
 def test_a_sample_of_random_trees(fresh):
@@ -98,7 +102,10 @@ def test_a_sample_of_random_trees(fresh):
 @pytest.mark.long
 @pytest.mark.parametrize("first", range(0, 300, 25))
 def test_300_random_trees(fresh, first):
-    compare_trees(range(first, first + 25), fresh)
+    if not TRIXIE.exists():
+        compare_trees(range(first, first + 25), fresh)
+        pytest.skip("these agree, but trixie's systemd is missing: `make all-tools` unpacks it")
+    compare_trees(range(first, first + 25), fresh, LOADERS | {"trixie": TRIXIES_SYSTEMD})
 
 
 def install_profiles(change=str.encode):
