@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""keys.toml, against the booted kernel."""
+"""keys.toml and the catalogue, against the booted kernel."""
 
 import contextlib
 import os
@@ -30,14 +30,16 @@ def every_path():
 def test_every_core_and_tcp_key_is_known_and_none_is_called_removed():
     paths = every_path()
     ours = [path for path in paths if path.startswith(("net/core/", "net/ipv4/tcp_"))]
-    assert [path for path in ours if not keys.lookup(path)] == []
-    known = [path for path in paths if keys.lookup(path)]
+    assert [path for path in ours if path not in keys.table(VERSION)] == []
+    known = [path for path in paths if path in keys.table(VERSION)]
     assert [path for path in known if not keys.in_version(keys.lookup(path), VERSION)] == []
 
 
-def test_no_real_key_passes_for_a_misspelling():
-    unknown = [path for path in every_path() if not keys.lookup(path)]
-    assert len(unknown) > 100
+def test_the_catalogue_has_nearly_every_key_and_no_other_passes_for_a_misspelling():
+    paths = every_path()
+    unknown = [path for path in paths if not keys.lookup(path)]
+    # A build can have options that Debian's lacks.
+    assert len([path for path in unknown if not keys.is_elsewhere(path)]) < len(paths) / 100
     assert {path: meant for path in unknown if (meant := spelling.intended(path))} == {}
 
 
@@ -51,10 +53,10 @@ def test_the_defaults(fresh):
 @pytest.mark.long
 def test_each_number_at_and_beyond_its_bounds(fresh):
     facts = host.read(host.Target(), [])
-    context = values.Context(live.read, facts.hz, facts.algorithms.__getitem__)
+    context = values.Context(live.read, facts.hz, facts.algorithms.__getitem__, VERSION)
     wrong = {}
     for path in sysctl_trees.testable(fresh):
-        key = keys.lookup(path, VERSION)
+        key = facts.key(path)
         if key.type not in values.NUMBER_TYPES or keys.interface_of(path):
             continue
         low, high = values.bounds(key, facts.hz)

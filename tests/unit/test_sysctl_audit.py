@@ -19,7 +19,7 @@ from nostall.sysctl.sources import File, Sources
 from sysctl_image import ETC, VENDOR, as_json, audited, nostall, notes, plant, problems
 
 RMEM = "net.ipv4.tcp_rmem"
-MODULES = "lib/modules/6.12.9-amd64"
+MODULES = "lib/modules/6.12.99-amd64"
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ MODULES = "lib/modules/6.12.9-amd64"
         ("sysctl -w vm.swappiness=1", None, "malformed-key", "only vm.swappiness"),
         ("vm.swappiness\u00a0= 1", None, "malformed-key", "no-break space"),
         ("\ufeffvm.swappiness = 1", None, "byte-order-mark", "UTF-8"),
-        ("net.ipv4.tcp_mem = 1 2 536870912", "1 2 536870912", "beyond-ram", "pages"),
+        ("net.ipv4.udp_mem = 1 2 536870912", "1 2 536870912", "beyond-ram", "pages"),
         ("net.netfilter.nf_conntrack_max = 9", None, "module-not-loaded", "modules-load.d"),
     ],
 )
@@ -77,19 +77,19 @@ def test_a_harmless_line_is_a_note(tmp_path, line, kernel, note):
 
 def test_the_json_names_the_winner_and_the_losers(tmp_path):
     files = {
-        f"{VENDOR}/10-vendor.conf": "net.core.somaxconn = 1\n",
-        f"{ETC}/20-mine.conf": "# mine\nnet/core/somaxconn = 2\nabi.unheard_of = some  text\n",
-        f"{ETC}/9-late.conf": "net.core.somaxconn = 0x10\n",
-        "etc/sysctl.conf": "net.core.somaxconn = 4\n",
+        f"{VENDOR}/10-vendor.conf": "net.core.somaxconn = 1000\n",
+        f"{ETC}/20-mine.conf": "# mine\nnet/core/somaxconn = 2000\nabi.unheard_of = some  text\n",
+        f"{ETC}/9-late.conf": "net.core.somaxconn = 0x100\n",
+        "etc/sysctl.conf": "net.core.somaxconn = 4000\n",
     }
     report = as_json("audit", "--root", plant(tmp_path, files), "--kernel", "6.12")
     assert report["format_version"] == 1
     assert report["settings"]["net.core.somaxconn"] == {
-        "next_boot": "16",
+        "next_boot": "256",
         "source": "/etc/sysctl.d/9-late.conf:1",
         "overridden": ["/usr/lib/sysctl.d/10-vendor.conf:1", "/etc/sysctl.d/20-mine.conf:2"],
         "live": None,
-        "procps": "4",
+        "procps": "4000",
         "container": "4096",
         "verified": True,
     }
@@ -129,6 +129,7 @@ def test_what_distributions_ship_and_overriding_it_give_no_warning(tmp_path):
         f"{VENDOR}/50-default.conf": "kernel.sysrq = 0x01b6\nnet.ipv4.conf.default.rp_filter = 2\n"
         "net.ipv4.conf.*.rp_filter = 2\n-net.ipv4.conf.all.rp_filter\n"
         "-net.ipv4.ping_group_range = 0 2147483647\n-net.core.default_qdisc = fq_codel\n"
+        "net.ipv4.conf.*.accept_source_route = 0\n-net.ipv4.conf.all.accept_source_route\n"
         "kernel.unprivileged_userns_clone=1\n",
         f"{ETC}/30-packaged.conf": packaged,
         "var/lib/dpkg/status": f"Conffiles:\n /etc/sysctl.d/30-packaged.conf {digest}\n",
@@ -142,7 +143,7 @@ def test_what_distributions_ship_and_overriding_it_give_no_warning(tmp_path):
     assert report.settings["net.ipv4.conf.all.rp_filter"].next_boot is None
 
 
-@pytest.mark.parametrize("kernel", ["6.1", "6.12", "7.3"])
+@pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12", "7.3"])
 def test_our_profiles_give_no_warning_alone_or_together(kernel):
     target = Target(Root.empty(), kernel, 16 << 30)
     for names in (*([name] for name in profiles.PROFILES), profiles.PROFILES):
@@ -162,10 +163,10 @@ def test_the_kernel_and_its_modules_come_from_the_image(tmp_path):
         "kernel/net/netfilter/nf_conntrack.ko.xz:\n"
         "kernel/net/netfilter/nf_nat.ko.xz: kernel/net/netfilter/nf_conntrack.ko.xz\n",
         "lib/modules/6.1.0-9-amd64/modules.dep": "",
-        "boot/config-6.12.9-amd64": "CONFIG_HZ=250\n",
+        "boot/config-6.12.99-amd64": "CONFIG_HZ=250\n",
         "etc/modules-load.d/nat.conf": "nf_nat\n",
         f"{ETC}/a.conf": "net.ipv4.tcp_congestion_control = bbr\nnet.core.default_qdisc = fq\n"
-        "net.netfilter.nf_conntrack_max = 9\nnet.core.netdev_budget_usecs = 5000\n",
+        "net.netfilter.nf_conntrack_max = 9000\nnet.core.netdev_budget_usecs = 5000\n",
     }
     report = audited(tmp_path, files, kernel=None)
     assert report.kernel == "6.12"

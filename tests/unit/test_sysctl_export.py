@@ -32,7 +32,7 @@ def test_kubernetes_gets_what_a_pod_can_set_as_text():
         {"name": "net.mine.text", "value": TEXT},
     ]
     assert "net.core.default_qdisc = fq. It cannot be set from a container" in remarks[0]
-    assert "--allowed-unsafe-sysctls=net.ipv4.tcp_congestion_control," in remarks[-1]
+    assert "--allowed-unsafe-sysctls=net.ipv4.tcp_congestion_control," in "".join(remarks)
 
 
 def test_docker_gets_one_word_for_each_value():

@@ -18,6 +18,7 @@ from nostall.cli.sysctl_options import (
     all_option,
     json_option,
     kernel_option,
+    patched_option,
     ram_option,
     root_option,
     waivers_option,
@@ -55,6 +56,7 @@ for _command in (apply, export, fix, size, summary, undo, waive):
 @click.argument("files", nargs=-1, required=True, metavar="PROFILE|FILE...")
 @kernel_option
 @ram_option
+@patched_option
 @waivers_option
 @all_option
 @json_option
@@ -62,6 +64,7 @@ def check(
     files: tuple[str, ...],
     kernel: str | None,
     ram: int | None,
+    patched: bool | None,
     waivers: File | None,
     everything: bool,
     as_json: bool,
@@ -71,13 +74,15 @@ def check(
     With both --kernel and --ram, nothing is taken from this machine.
     """
     refuse_shared_input(files, waivers)
-    finish(auditing.check(files, Target.for_files(kernel, ram, waivers)), as_json, everything)
+    target = Target.for_files(kernel, ram, waivers)._replace(patched=patched)
+    finish(auditing.check(files, target), as_json, everything)
 
 
 @sysctl.command()
 @root_option
 @kernel_option
 @ram_option
+@patched_option
 @waivers_option
 @all_option
 @json_option
@@ -85,9 +90,10 @@ def audit(
     image: Root | None,
     kernel: str | None,
     ram: int | None,
+    patched: bool | None,
     waivers: File | None,
     everything: bool,
     as_json: bool,
 ) -> None:
     """Show what the host's files will really set, and what is wrong. Changes nothing."""
-    finish(auditing.audit(Target(image, kernel, ram, waivers)), as_json, everything)
+    finish(auditing.audit(Target(image, kernel, ram, waivers, patched)), as_json, everything)

@@ -15,6 +15,7 @@ from nostall.cli.sysctl_common import refuse_shared_input, show, showing_refusal
 from nostall.cli.sysctl_options import (
     PROFILES,
     kernel_option,
+    patched_option,
     ram_option,
     root_option,
     waivers_option,
@@ -31,13 +32,21 @@ from nostall.sysctl.sources import File
 @click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
 @click.option("--force", is_flag=True, help="Go on despite warnings, such as a missing patch.")
 @root_option
+@patched_option
 @waivers_option
 def apply(
-    profile: str, dry_run: bool, force: bool, image: Root | None, waivers: File | None
+    profile: str,
+    dry_run: bool,
+    force: bool,
+    image: Root | None,
+    patched: bool | None,
+    waivers: File | None,
 ) -> None:
     """Install a file in /etc/sysctl.d and set its values, all or nothing."""
     refuse_shared_input([profile], waivers)
-    target = Target(image, waivers=waivers)
+    if patched is not None and not image:
+        raise click.UsageError("--patched and --unpatched are for an image: add --root.")
+    target = Target(image, waivers=waivers, patched=patched)
     files = read_files([profile])
     with showing_refusals(), contextlib.ExitStack() as stack:
         wanted = change.prepare(files, target, force=force)
@@ -64,6 +73,7 @@ def apply(
 @root_option
 @kernel_option
 @ram_option
+@patched_option
 @waivers_option
 def fix(
     files: tuple[str, ...],
@@ -73,6 +83,7 @@ def fix(
     image: Root | None,
     kernel: str | None,
     ram: int | None,
+    patched: bool | None,
     waivers: File | None,
 ) -> None:
     """Repair what has one right answer, in the host's files or in those named.
@@ -84,7 +95,7 @@ def fix(
     from nostall.sysctl.fixing import plan as planning
 
     refuse_shared_input(files, waivers)
-    target = Target(image, kernel, ram, waivers)
+    target = Target(image, kernel, ram, waivers, patched)
     if now and not target.is_running:
         raise click.UsageError("--now is for the running kernel: leave out --root and --kernel.")
     if stream := _only_stream(files):

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ import click
 from nostall import paths, units
 from nostall.cli import pathtypes
 from nostall.errors import NostallError
-from nostall.sysctl import keys, profiles, waivers
+from nostall.progress import say
+from nostall.sysctl import keys, profiles, sources, waivers
 from nostall.sysctl.root import MAX_FILE_BYTES, Root
 from nostall.sysctl.sources import File
+from nostall.text import printable
 
 PROFILES = (
     f"A PROFILE is one of: {', '.join(profiles.FILE_NAMES)}. "
@@ -53,30 +55,55 @@ def read_waivers(path: Path) -> File:
     return file
 
 
+def once(callback: Callable[[Any, Any, Any], object]) -> dict[str, Any]:
+    """Settings for an option of which Click would take the last, and pass over the others."""
+
+    def only(context: Any, parameter: Any, given: Sequence[object]) -> object:
+        if len(set(given)) > 1:
+            raise click.UsageError(
+                f"{parameter.opts[0]} is given {len(given)} times: run the command once for each."
+            )
+        return callback(context, parameter, given[0]) if given else None
+
+    return {"multiple": True, "callback": only}
+
+
+def _image(context: click.Context, _parameter: click.Parameter, folder: Path) -> Root:
+    # To audit it is a finding. The others can be meant to fill an empty folder.
+    if context.command.name != "audit" and (doubt := sources.why_no_root(Root(folder))):
+        say(printable(doubt))
+    return Root(folder)
+
+
 root_option = click.option(
     "--root",
     "image",
     type=pathtypes.FOLDER,
-    callback=lambda _context, _parameter, folder: folder and Root(folder),
     help="An image or a copy of a host. The running kernel is neither read nor written.",
+    **once(_image),
 )
 kernel_option = click.option(
     "--kernel",
     metavar="VERSION",
-    callback=parsed_by(release),
-    help="The kernel in question, such as 6.12, instead of the host's own.",
+    help="The kernel in question, such as 6.12 or 6.12.38, instead of the host's own.",
+    **once(parsed_by(release)),
 )
 ram_option = click.option(
     "--ram",
     metavar="SIZE",
-    callback=parsed_by(units.size_in_bytes),
     help="The host's memory, such as 64GiB, instead of this machine's.",
+    **once(parsed_by(units.size_in_bytes)),
+)
+patched_option = click.option(
+    "--patched/--unpatched",
+    default=None,
+    help="Whether the kernel has the nostall TCP patch.  [default: as far as it shows]",
 )
 waivers_option = click.option(
     "--waivers",
     type=pathtypes.INPUT,
-    callback=lambda _context, _parameter, path: path and read_waivers(path),
     help=f"Findings to let pass.  [default: the host's {waivers.HOST_FILE}]",
+    **once(lambda _context, _parameter, path: read_waivers(path)),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 all_option = click.option("--all", "everything", is_flag=True, help="Show every key and finding.")

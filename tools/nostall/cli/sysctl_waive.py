@@ -13,6 +13,7 @@ from nostall.cli import pathtypes
 from nostall.cli.sysctl_options import (
     PROFILES,
     kernel_option,
+    patched_option,
     ram_option,
     read_waivers,
     root_option,
@@ -53,6 +54,7 @@ from nostall.text import printable
 @root_option
 @kernel_option
 @ram_option
+@patched_option
 def waive(
     files: tuple[str, ...],
     reason: str,
@@ -63,6 +65,7 @@ def waive(
     image: Root | None,
     kernel: str | None,
     ram: int | None,
+    patched: bool | None,
 ) -> None:
     """Write waivers for today's errors and warnings, so that only new ones fail.
 
@@ -83,9 +86,9 @@ def waive(
     else:
         before = File(str(out)) if paths.is_stream(out) or not out.exists() else read_waivers(out)
     if files:
-        report = audit.check(files, Target.for_files(kernel, ram, before))
+        report = audit.check(files, Target.for_files(kernel, ram, before)._replace(patched=patched))
     else:
-        report = audit.audit(Target(image, kernel, ram, before))
+        report = audit.audit(Target(image, kernel, ram, before, patched))
     subjects = waiving.unwaived(report.findings, codes, keys)
     if not subjects:
         say("Nothing to waive.")

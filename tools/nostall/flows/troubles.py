@@ -152,7 +152,7 @@ def _conntrack(stack: Stack, machine: Machine) -> Iterator[Trouble]:
         text, raising = machine.setting_on_host(
             "Allow more entries, and load the module early so that this holds at boot.",
             "net.netfilter.nf_conntrack_max",
-            2 * max(most, count),
+            max(2 * most, 2 * count, 4096),  # `apply` refuses a tiny table
         )
         loading = machine.as_root("tee /etc/modules-load.d/nostall-conntrack.conf")
         advice = Advice(text, f"echo nf_conntrack | {loading} && {raising}")

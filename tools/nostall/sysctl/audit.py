@@ -82,15 +82,22 @@ def report(prediction: Prediction, target: Target | None = None) -> Report:
 
 
 def _settings(prediction: Prediction) -> dict[str, Setting]:
-    host, boot = prediction.host, prediction.boot
+    host, boot = prediction.host, prediction.settled
     doubtful = {write.step.path for write in boot.writes if not write.outcome.certain}
+    doubtful.update(path for path, tuned in host.tuners.tuned.items() if "${" in tuned.value)
     settings = {}
     for path in sorted(set(_paths(prediction))):
-        winner = prediction.winner(path)
+        winner = prediction.decider(path)
+        lines = prediction.plan.lines.get(path, ())
+        losers = (
+            [line for line in lines if line != winner]
+            if path in prediction.rewrites
+            else lines[:-1]
+        )
         settings[printable(names.dotted(path))] = Setting(
             next_boot=_shown(boot.values.get(path)),
             source=printable(winner.place) if winner else None,
-            overridden=[printable(line.place) for line in prediction.plan.lines.get(path, ())[:-1]],
+            overridden=[printable(line.place) for line in losers],
             live=_shown((host.live or {}).get(path)),
             procps=_shown(prediction.procps.values.get(path)),
             container=_shown(simulation.in_container(path, boot, host)),

@@ -33,11 +33,15 @@ from nostall.sysctl.sources import LOCAL_FOLDER, File, Sources
 from nostall.text import decode, printable
 
 # Warnings that tell of the host more than of the file, and do not stop an apply.
-_TOLERATED = ("beyond-tcp-mem", "module-not-loaded", "overridden", "bad-waivers")
+_TOLERATED = (
+    *("beyond-tcp-mem", "module-not-loaded", "overridden", "bad-waivers"),
+    "all-or-interface",
+)
 # What the rest of the host does to our lines.
 _FROM_OUTSIDE = (
     *("overridden", "changed-by-other-key", "loaders-disagree", "hidden-file", "rejected"),
     *("owned-by-tuned", "owned-by-bpftune", "beyond-tcp-mem", "module-not-loaded"),
+    *("owned-by-ufw", "owned-by-docker", "owned-by-kubelet", "all-or-interface"),
 )
 
 
@@ -115,7 +119,7 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
         for file in reversed(sources.in_boot_order(placed))
         if (change := _file_change(file, target.root))
     ]
-    writes = [write for write in alone.boot.writes if write.absence in (None, "module")]
+    writes = [w for w in alone.boot.writes if w.absence in (None, "module", "unknown")]
     if target.image:
         _refuse_obstacles(obstacles.irreversible(alone))
         return Change(files, [], {}, {}, told)

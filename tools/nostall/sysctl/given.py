@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nostall import paths
 from nostall.errors import NostallError
+from nostall.progress import say
 from nostall.sysctl import profiles, sources
 from nostall.sysctl.sources import File
 
@@ -27,6 +28,8 @@ def _files_of(text: str, pipes_before: int) -> Iterator[File]:
     if not text:
         raise NostallError("the path '' is empty: name a profile, a file or a folder")
     if text in profiles.FILE_NAMES:
+        if os.path.lexists(text):
+            say(f"Using the profile {text}. For the file or folder of that name, write ./{text}.")
         yield from (File(str(file), file.read_bytes()) for file in profiles.files_of(text))
     elif paths.is_nameless(path := paths.given(text)):
         name = PIPED_NAME.format(pipes_before + 1 if pipes_before else "")

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nostall.ram import total_ram
-from nostall.sysctl import keys, live, modules, names, profiles, tuners
-from nostall.sysctl.keys import Version
+from nostall.sysctl import keys, live, modules, names, profiles, release, sources, tuners
+from nostall.sysctl.keys import Key, Version
 from nostall.sysctl.modules import Modules
 from nostall.sysctl.root import Root
 from nostall.sysctl.sources import File
@@ -21,6 +21,7 @@ from nostall.sysctl.tuners import Tuners
 
 COMMAND_LINE = "/proc/cmdline"
 LIMIT = names.to_path(profiles.COLLAPSE_LIMIT_KEY)
+RMEM, HUGE_PAGES = "net/ipv4/tcp_rmem", "vm/nr_hugepages"
 _AVAILABLE_CONGESTION = "net/ipv4/tcp_available_congestion_control"
 _HOST_ONLY_KEY = "net/core/netdev_max_backlog"
 # Its resolution is one tick of the kernel's timer.
@@ -34,6 +35,7 @@ class Target(NamedTuple):
     kernel: str | None = None
     ram: int | None = None
     waivers: File | None = None  # instead of the machine's own
+    patched: bool | None = None  # instead of what its kernel shows
 
     @classmethod
     def for_files(cls, kernel: str | None, ram: int | None, waivers: File | None = None) -> Target:
@@ -66,6 +68,13 @@ class Host(NamedTuple):
     modules: Modules = Modules()
     command_line: Sequence[Line] = ()
     tuners: Tuners = Tuners()
+    point: int | None = None  # the point release; None for the series' newest
+    backports: bool = False  # whether it can have the keys of newer series
+    huge_page_size: int = 2 << 20
+    not_a_root: str | None = None  # why the folder given as an image is none
+
+    def key(self, path: str) -> Key | None:
+        return keys.lookup(path, self.version, self.point)
 
 
 def running_release() -> str:
@@ -76,40 +85,66 @@ def read(target: Target, lines: Iterable[Line], *, whole_host: bool = True) -> H
     """Read as much as these lines need. Without `whole_host`, only the kernel is of interest."""
     root = target.root
     running = target.is_running
-    release = running_release() if running else _installed_release(root, target.kernel)
-    named = target.kernel or release
-    version = keys.parse_version(named) if named else keys.ASSUMED
-    command_line = _command_line(root) if whole_host and not target.image else []
+    installed = running_release() if running else release.installed(root, target.kernel)
+    name = installed or target.kernel or ""
+    version = keys.parse_version(name) if name else keys.ASSUMED
+    arguments = "" if target.image else root.text(COMMAND_LINE).partition(" -- ")[0]
+    command_line = _command_line(arguments) if whole_host else []
+    services = tuners.read(root) if whole_host else Tuners()
 
-    paths = {line.path for line in (*lines, *command_line)}
-    listing = functools.cache(live.listing) if running else names.listing_of(keys.paths_in(version))
-    matches = _match(paths, listing, version)
+    placed = {(line.path, line.file) for line in (*lines, *command_line)}
+    paths = {*(path for path, _ in placed), *services.paths}
+    matches = _match(paths, _listing(version, running, paths))
     paths.update(*matches.values())
-    known = [key for path in paths if (key := keys.lookup(path, version))]
-    related = [name for key in known for name in (key.at_least, key.at_most, *key.effects) if name]
-    paths.update(map(names.to_path, related), (LIMIT, _AVAILABLE_CONGESTION, _HOST_ONLY_KEY))
-    now = None if target.image else live.read_all(paths)
+    known = {path: key for path in paths if (key := keys.lookup(path, version))}
+    for key in known.values():
+        paths.update(map(names.to_path, filter(None, (key.at_least, key.at_most, *key.effects))))
+    paths.update((LIMIT, _AVAILABLE_CONGESTION, _HOST_ONLY_KEY))
 
-    wanted = any(key.module or key.type in keys.algorithms() for key in known)
-    found = modules.read(root, release) if wanted else Modules()
+    found = Modules()
+    with_keys = {key.module for key in known.values() if key.module}
+    if with_keys or any(key.type in keys.algorithms() for key in known.values()):
+        found = modules.read(root, installed, arguments, with_keys)
+    if late := [
+        (key.module, path, file)
+        for named, file in placed
+        for path in matches.get(named, [named])
+        if (key := known.get(path) or Key()).module and key.module not in found.at_boot
+    ]:
+        from nostall.sysctl import hooks
+
+        found = found._replace(reloaded=hooks.reloaded(root, late))
     host = Host(
         version,
-        version_assumed=not named,
+        version_assumed=not name,
+        patched=target.patched,
         ram=target.ram or (None if target.image else total_ram()),
-        live=now,
+        live=None if target.image else live.read_all(paths),
         matches=matches,
         algorithms={kind: _algorithms(kind, found) for kind in keys.algorithms()},
         modules=found,
         command_line=command_line,
-        tuners=tuners.read(root) if whole_host else Tuners(),
+        tuners=services,
+        backports=release.has_backports(name),
+        not_a_root=sources.why_no_root(root) if target.image and whole_host else None,
     )
+    if HUGE_PAGES in paths and not target.image:
+        size = re.search(r"Hugepagesize: +(\d+) kB", root.text("/proc/meminfo"))
+        host = host._replace(huge_page_size=int(size[1]) << 10) if size else host
     if running:
-        return _with_running_kernel(host, root)
-    hz = re.search(r"(?m)^CONFIG_HZ=([1-9]\d{1,3})$", root.text(f"/boot/config-{release}"))
-    return host._replace(hz=int(hz[1]) if hz else None)
+        return _with_running_kernel(host, root, name)
+    return _with_installed_kernel(host, root, name, ask_patch=bool({LIMIT, RMEM} & known.keys()))
 
 
-def _with_running_kernel(host: Host, root: Root) -> Host:
+def _with_installed_kernel(host: Host, root: Root, name: str, *, ask_patch: bool) -> Host:
+    config = root.text(f"/boot/config-{name}")
+    hz = re.search(r"(?m)^CONFIG_HZ=([1-9]\d{1,3})$", config)
+    if host.patched is None and ask_patch:
+        host = host._replace(patched=release.is_patched(root, name))
+    return host._replace(hz=int(hz[1]) if hz else None, point=release.point(name, config[:200]))
+
+
+def _with_running_kernel(host: Host, root: Root, name: str) -> Host:
     now = host.live or {}
     congestion = set((now.get(_AVAILABLE_CONGESTION) or "").split())
     if root.has("/proc/modules") or not congestion:
@@ -119,7 +154,8 @@ def _with_running_kernel(host: Host, root: Root) -> Host:
         host = host._replace(modules=host.modules._replace(at_boot=frozenset(built_in)))
     return host._replace(
         running=True,
-        patched=LIMIT in now,
+        patched=LIMIT in now if host.patched is None else host.patched,
+        point=release.point(name, os.uname().version),
         hz=round(1 / time.clock_getres(_CLOCK_MONOTONIC_COARSE)),
         page_size=os.sysconf("SC_PAGE_SIZE"),
         in_container=_HOST_ONLY_KEY not in now,
@@ -127,25 +163,28 @@ def _with_running_kernel(host: Host, root: Root) -> Host:
     )
 
 
-def _match(
-    paths: Collection[str], listing: names.Listing, version: Version
-) -> dict[str, Sequence[str]]:
+def _listing(version: Version, running: bool, paths: Iterable[str]) -> names.Listing:
+    if running:
+        return functools.cache(live.listing)
+    # Going through the whole catalogue takes longer than the rest of a usual audit.
+    starts = {_fixed_start(path) for path in (*paths, *_effects()) if names.is_pattern(path)}
+    return names.listing_of(keys.paths_in(version, tuple(sorted(starts))))
+
+
+def _fixed_start(pattern: str) -> str:
+    return "/".join(re.split(r"[*?\[{]", pattern)[0].split("/")[:-1][:3])
+
+
+def _effects() -> list[str]:
+    """The patterns of keys that a write to another key also sets."""
+    return [names.to_path(name) for name in keys.affected() if "*" in name]
+
+
+def _match(paths: Collection[str], listing: names.Listing) -> dict[str, Sequence[str]]:
     patterns = [path for path in paths if names.is_pattern(path)]
     patterns += [choice for pattern in patterns for choice in names.alternatives(pattern)]
-    for key in keys.table(version).values():
-        patterns += [names.to_path(name) for name in key.effects if "*" in name]
+    patterns += _effects()
     return {pattern: names.expand(pattern, listing) for pattern in set(patterns)}
-
-
-def _installed_release(root: Root, wanted: str | None) -> str | None:
-    """The newest kernel under /lib/modules that is `wanted`, or of that series."""
-    releases = [
-        name
-        for name in (*root.names_in("/lib/modules"), *root.names_in("/usr/lib/modules"))
-        if re.match(r"\d{1,3}\.\d{1,3}(?!\d)", name)
-        and (not wanted or re.match(rf"{re.escape(wanted)}(?!\d)", name))
-    ]
-    return max(releases, key=lambda name: [*map(int, re.findall(r"\d+", name))], default=None)
 
 
 def _algorithms(kind: str, found: Modules) -> set[str]:
@@ -156,7 +195,7 @@ def _algorithms(kind: str, found: Modules) -> set[str]:
     return {*always, *offered} - {"diag"}  # tcp_diag is no algorithm
 
 
-def _command_line(root: Root) -> list[Line]:
-    words = re.findall(r'(?:[^\s"]|"[^"]*")+', root.text(COMMAND_LINE).partition(" -- ")[0])
+def _command_line(arguments: str) -> list[Line]:
+    words = re.findall(r'(?:[^\s"]|"[^"]*")+', arguments)
     given = (re.fullmatch(r"sysctl[./]([^=]+)=(.*)", word.replace('"', "")) for word in words)
     return [Line(COMMAND_LINE, 1, found[1].replace(".", "/"), found[2]) for found in given if found]

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nostall.sysctl import host as hosts
-from nostall.sysctl import loaders, simulation, syntax
+from nostall.sysctl import later, loaders, simulation, syntax, values
 from nostall.sysctl.host import Host, Target
+from nostall.sysctl.later import Rewrite
 from nostall.sysctl.loaders import Plan, Step
 from nostall.sysctl.simulation import Result
 from nostall.sysctl.sources import Sources
@@ -22,13 +23,37 @@ class Prediction(NamedTuple):
     parsed: Mapping[str, Parsed]
     vendor_files: frozenset[str]
     plan: Plan
-    boot: Result
+    boot: Result  # after systemd-sysctl
     procps_plan: Plan
     procps: Result
+    after_services: Result | None = None
+    rewrites: Mapping[str, Rewrite] = {}  # the last service to write each key
+
+    @property
+    def settled(self) -> Result:
+        """What the host runs with once it has booted."""
+        return self.after_services or self.boot
 
     def winner(self, path: str) -> Line | None:
         lines = self.plan.lines.get(path)
         return lines[-1] if lines else None
+
+    def decider(self, path: str) -> Line | None:
+        """As `winner`, but once the services have run too."""
+        return self.rewrites[path].line if path in self.rewrites else self.winner(path)
+
+    def fields(self, path: str) -> list[str]:
+        """The settled value, whether a line sets it or not."""
+        return simulation.value_after(path, self.settled, self.host).split()
+
+    def numbers(self, path: str) -> list[int]:
+        return values.numbers(" ".join(self.fields(path)))
+
+    def is_local(self, line: Line) -> bool:
+        """Whether the host's operator wrote it, and not a package."""
+        if line.file in self.parsed:
+            return line.file not in self.vendor_files
+        return line.file.startswith(("/etc/tuned/", hosts.COMMAND_LINE))
 
 
 def predict(sources: Sources, target: Target, *, whole_host: bool) -> Prediction:
@@ -40,6 +65,7 @@ def predict(sources: Sources, target: Target, *, whole_host: bool) -> Prediction
 
     plan = _after_command_line(loaders.systemd(at_boot, host.matches), host.command_line)
     procps_plan = loaders.procps(by_hand, host.matches)
+    boot = simulation.run(plan.steps, host, at_boot=True, skips_equal=True)
     return Prediction(
         sources,
         host,
@@ -47,9 +73,10 @@ def predict(sources: Sources, target: Target, *, whole_host: bool) -> Prediction
         parsed,
         frozenset(file.path for file in sources.loaded if file.vendor),
         plan,
-        simulation.run(plan.steps, host, at_boot=True, skips_equal=True),
+        boot,
         procps_plan,
         simulation.run(procps_plan.steps, host, at_boot=not whole_host, skips_equal=False),
+        *later.settle(plan.steps, boot, sources, host),
     )
 
 

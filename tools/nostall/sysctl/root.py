@@ -12,6 +12,7 @@ from nostall.text import decode
 MAX_FILE_BYTES = 16 << 20
 MAX_LINKS = 40
 NULL_DEVICE = "/dev/null"
+_CONFIGURED_IN = ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
 
 
 class NotRegularError(OSError):
@@ -91,6 +92,18 @@ class Root(NamedTuple):
             return tuple(self.list(path))
         except OSError:
             return ()
+
+    def configuration(self, folder: str, suffix: str) -> str:
+        """The text of all files in a folder such as modprobe.d, with continued lines joined.
+
+        A file in /etc hides a package's of the same name.
+        """
+        files: dict[str, str] = {}
+        for prefix in _CONFIGURED_IN:
+            for name in self.names_in(f"{prefix}/{folder}"):
+                if name.endswith(suffix):
+                    files.setdefault(name, f"{prefix}/{folder}/{name}")
+        return "\n".join(self.text(files[name]) for name in sorted(files)).replace("\\\n", "")
 
     def has(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")

@@ -13,8 +13,18 @@ from nostall.sysctl.loaders import Step
 from nostall.sysctl.values import UNKNOWN, Outcome
 
 Absence = Literal[
-    "malformed", "misspelt", "removed", "too-old", "unpatched", "module", "interface", "not-built"
+    "malformed",
+    "misspelt",
+    "unknown",
+    "removed",
+    "too-old",
+    "unpatched",
+    "module",
+    "interface",
+    "not-built",
 ]
+# These keys' modules come with a device, which is often found before the loader runs.
+DEVICES = "dev/"
 _INHERIT = "net/core/devconf_inherit_init_net"
 
 
@@ -32,36 +42,53 @@ class Result(NamedTuple):
 
 
 def absence(path: str, host: Host, *, at_boot: bool) -> Absence | None:
-    """Why a write to this key finds no file. An unknown key has the benefit of the doubt."""
-    key = keys.lookup(path, host.version)
+    """Why a write to this key finds no file."""
+    key = host.key(path)
     exists = host.running and path in (host.live or {})
     if not exists and spelling.is_malformed(path):
         return "malformed"
     if key is None:
-        unknown = exists or names.is_pattern(path) or not spelling.intended(path)
-        return None if unknown else "misspelt"
-    if key.module and key.module not in host.modules.at_boot:
-        if exists and not at_boot:
-            return None
-        if exists or host.modules.available is None or key.module in host.modules.available:
-            return "module"
-        return "not-built"
-    if exists:
+        return None if exists or names.is_pattern(path) else _unknown(path, host)
+    if key.patch and host.patched is not None:
+        return None if host.patched else "unpatched"
+    if not exists and not keys.in_version(key, host.version):
+        if keys.reached(host.version, key.removed):
+            return "removed"
+        if host.running or not host.backports:
+            return "too-old"
+    if key.module and not (exists and not at_boot):
+        return _of_module(path, key.module, host, exists=exists, at_boot=at_boot)
+    if exists or not host.running or (host.in_container and key.container == "shared"):
         return None
-    if not keys.in_version(key, host.version):
-        return "removed" if key.removed else "too-old"
-    if not host.running or (host.in_container and key.container == "shared"):
-        return None
-    if key.module and at_boot and key.module in (host.modules.available or ()):
-        return None
-    if key.patch:
-        return "unpatched"
     return "interface" if keys.interface_of(path) else "not-built"
+
+
+def _unknown(path: str, host: Host) -> Absence | None:
+    """A kernel or a device that the catalogue has not seen has the benefit of the doubt."""
+    if spelling.intended(path):
+        return "misspelt"
+    covered = keys.OLDEST <= host.version <= keys.NEWEST
+    return "unknown" if covered and not keys.is_elsewhere(path) else None
+
+
+def _of_module(
+    path: str, module: str, host: Host, *, exists: bool, at_boot: bool
+) -> Absence | None:
+    if not exists and host.modules.available is not None and module not in host.modules.available:
+        return "not-built"
+    if is_late(path, module, host) and not path.startswith(DEVICES):
+        return "module"
+    return None if exists or at_boot or not host.running else "module"
+
+
+def is_late(path: str, module: str, host: Host) -> bool:
+    """Whether nothing makes sure that the key is there when a loader writes it."""
+    return module not in host.modules.at_boot and path not in host.modules.reloaded
 
 
 def default(path: str, host: Host) -> str:
     """A key's value before any loader has run, with ? for each field that we cannot tell."""
-    key = keys.lookup(path, host.version) or Key()
+    key = host.key(path) or Key()
     if key.default is None:
         # Fields that no line sets have most likely kept their value since boot.
         now = (host.live or {}).get(path) if key.fields > 1 else None
@@ -88,12 +115,12 @@ def run(steps: Iterable[Step], host: Host, *, at_boot: bool, skips_equal: bool) 
         value = (now or {}).get(path)
         return default(path, host) if value is None else value
 
-    context = values.Context(current, host.hz, host.algorithms.__getitem__)
+    context = values.Context(current, host.hz, host.algorithms.__getitem__, host.version)
     for step in steps:
         if reason := absence(step.path, host, at_boot=at_boot):
             writes.append(Write(step, Outcome(None), reason))
             continue
-        key = keys.lookup(step.path, host.version)
+        key = host.key(step.path)
         before = current(step.path) if key else UNKNOWN
         outcome = values.write(key, step.path, step.text, context)
         skipped = skips_equal and step.text == before and UNKNOWN not in before
@@ -135,7 +162,7 @@ def value_after(path: str, result: Result, host: Host) -> str:
 
 def in_container(path: str, boot: Result, host: Host) -> str | None:
     """The value in a new set of namespaces, before a container's runtime sets its own."""
-    key = keys.lookup(path, host.version)
+    key = host.key(path)
     if not key or keys.interface_of(path) or absence(path, host, at_boot=True):
         return None
     inherit = value_after(_INHERIT, boot, host)

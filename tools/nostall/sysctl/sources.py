@@ -116,6 +116,24 @@ def discover(root: Root, replacing: Sequence[File] = ()) -> Sources:
     return Sources(systemd, procps, hidden, strays, unlisted)
 
 
+def why_no_root(root: Root) -> str | None:
+    """What is wrong with a folder that is given as a system's root and is none, and the remedy."""
+    signs = (*FOLDERS, SYSCTL_CONF, "/etc/os-release", "/usr/lib/os-release")
+    if root == Root.empty() or any(map(root.has, signs)):
+        return None
+    inside = root.names_in("/")
+    below = [name for name in inside[:100] if any(root.has(f"/{name}{sign}") for sign in signs)]
+    if {"sysctl.d", "sysctl.conf"}.intersection(inside):
+        remedy = "If it is a host's /etc, give --root the folder above it"
+    elif below:
+        remedy = f"Give --root the folder {root.outside(below[0])}"
+    elif any(name.endswith(".conf") for name in inside):
+        remedy = "For loose files, use `nostall sysctl check`"
+    else:
+        remedy = "Mount or unpack the image there first"
+    return f"{root.folder} is no system's root: it has no etc/os-release and no sysctl.d. {remedy}."
+
+
 def _read(root: Root, path: str) -> File:
     try:
         return File(path, root.read(path))

@@ -35,8 +35,15 @@ def intended(path: str) -> str | None:
     if len(path) > _LONGEST_NAME:
         return None
     if interface := keys.interface_of(path):
-        found = intended(path.replace(f"/{interface}/", "/all/", 1))
-        return found.replace("/all/", f"/{interface}/", 1) if found else None
+        stand_in = "/all/" if "/ipv" in path and "/conf/" in path else "/lo/"
+        found = _slip(path.replace(f"/{interface}/", stand_in, 1))
+        return found.replace(stand_in, f"/{interface}/", 1) if found else None
+    if "/neigh/all/" in path and keys.lookup(meant := path.replace("/all/", "/default/")):
+        return meant
+    return _slip(path)
+
+
+def _slip(path: str) -> str | None:
     plain = _plain(path).removeprefix("proc/sys/")
     folder, _, leaf = plain.rpartition("/")
     exact, by_leaf, near = _indexes()

@@ -1,85 +1,87 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Daemons that write keys after the loaders have run: TuneD and bpftune."""
+"""Services that write keys after the loaders have run: ufw, TuneD, Docker, kubelet and bpftune."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nostall.sysctl import names
+from nostall.sysctl import syntax, tuned
 from nostall.sysctl.root import NULL_DEVICE, Root
+from nostall.sysctl.syntax import Line
+from nostall.sysctl.tuned import TunedValue as TunedValue  # a released name
+from nostall.text import encode
 
-_PROFILE_FOLDERS = (
-    "/etc/tuned/profiles",
-    "/etc/tuned",
-    "/usr/lib/tuned/profiles",
-    "/usr/lib/tuned",
-)
-_MAX_PROFILES = 64
-
-
-class TunedValue(NamedTuple):
-    value: str
-    profile: str
+_UNITS = "/etc/systemd/system"
+# From setupKernelTunables() in kubelet's source.
+_KUBELET = {
+    "vm/overcommit_memory": "1",
+    "vm/panic_on_oom": "0",
+    "kernel/panic": "10",
+    "kernel/panic_on_oops": "1",
+    "kernel/keys/root_maxkeys": "1000000",
+    "kernel/keys/root_maxbytes": "25000000",
+}
 
 
 class Tuners(NamedTuple):
     tuned: Mapping[str, TunedValue] = {}
     # TuneD then loads the files in /etc and /run once more, after its profile.
-    tuned_reapplies: bool = True
+    tuned_reapplies: bool = False
     bpftune: bool = False
+    misplaced_profiles: Sequence[tuple[str, str]] = ()
+    ufw: Sequence[Line] = ()
+    docker: Sequence[Line] = ()
+    kubelet: Sequence[Line] = ()
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.tuned, *(line.path for line in (*self.ufw, *self.docker, *self.kubelet))]
 
 
 def read(root: Root) -> Tuners:
-    bpftune = _starts(root, "bpftune") or root.has("/run/bpftune")
+    enabled = root.names_in(f"{_UNITS}/multi-user.target.wants")
+    starting = {unit.removesuffix(".service") for unit in enabled}
+
+    def starts(daemon: str) -> bool:
+        return daemon in starting and not _is_masked(root, daemon)
+
+    def is_off(daemon: str) -> bool:
+        """Without a unit, something other than systemd can start it."""
+        units = (f"{lib}/systemd/system/{daemon}.service" for lib in ("/usr/lib", "/lib"))
+        return not starts(daemon) and (daemon in starting or any(map(root.has, units)))
+
+    found = Tuners(bpftune=starts("bpftune") or root.has("/run/bpftune"))
     active = root.text("/etc/tuned/active_profile").split()
-    installed = any(root.has(f"{lib}/systemd/system/tuned.service") for lib in ("/usr/lib", "/lib"))
-    runs = _starts(root, "tuned") or root.has("/run/tuned/tuned.pid")
-    if not active or (installed and not runs):
-        return Tuners(bpftune=bpftune)
+    if active and (root.has("/run/tuned/tuned.pid") or not is_off("tuned")):
+        active += root.text("/etc/tuned/post_loaded_profile").split()
+        settings, reapplies, misplaced = tuned.read(root, active)
+        found = Tuners(settings, reapplies, found.bpftune, misplaced)
+    if _variable(root, "/etc/ufw/ufw.conf", "ENABLED") in ("yes", "YES") and not is_off("ufw"):
+        file = _variable(root, "/etc/default/ufw", "IPT_SYSCTL")
+        found = found._replace(ufw=syntax.as_procps(file, encode(root.text(file))))
+    forwarding_off = r'"ip-forward"\s*:\s*false'
+    if starts("docker") and not re.search(forwarding_off, root.text("/etc/docker/daemon.json")):
+        found = found._replace(docker=_lines("docker", {"net/ipv4/ip_forward": "1"}))
+    if starts("kubelet"):
+        found = found._replace(kubelet=_lines("kubelet", _KUBELET))
+    return found
 
-    settings: dict[str, TunedValue] = {}
-    seen: set[str] = set()
-    for name in active + root.text("/etc/tuned/post_loaded_profile").split():
-        _load_profile(root, name, settings, seen)
-    main = root.text("/etc/tuned/tuned-main.conf")
-    off = re.search(r"(?im)^reapply_sysctl\s*=\s*(0|n|no|f|false)\b", main)
-    return Tuners(settings, not off, bpftune)
 
-
-def _starts(root: Root, daemon: str) -> bool:
-    units = "/etc/systemd/system"
+def _is_masked(root: Root, daemon: str) -> bool:
     try:
-        masked = root.resolve(f"{units}/{daemon}.service") == NULL_DEVICE
+        return root.resolve(f"{_UNITS}/{daemon}.service") == NULL_DEVICE
     except OSError:
-        return False
-    return not masked and root.has(f"{units}/multi-user.target.wants/{daemon}.service")
+        return True
 
 
-def _load_profile(root: Root, name: str, settings: dict[str, TunedValue], seen: set[str]) -> None:
-    import configparser
+def _variable(root: Root, file: str, name: str) -> str:
+    """Its last value in a file that a shell reads."""
+    found = re.findall(rf"""(?m)^[ \t]*{name}=["']?([^\s"';]*)""", root.text(file))
+    return "".join(found[-1:])
 
-    # A profile in /etc can include the vendor's profile of the same name.
-    files = (f"{folder}/{name.removeprefix('-')}/tuned.conf" for folder in _PROFILE_FOLDERS)
-    file = next((file for file in files if file not in seen and root.has(file)), None)
-    if not file or len(seen) >= _MAX_PROFILES:
-        return
-    seen.add(file)
-    profile = configparser.RawConfigParser(
-        delimiters="=", inline_comment_prefixes="#", strict=False
-    )
-    profile.optionxform = str  # type: ignore[assignment,method-assign]
-    try:
-        profile.read_string(root.text(file))
-    except configparser.Error:
-        return  # TuneD cannot load it either
-    for included in re.findall(r"[^,;\s]+", profile.get("main", "include", fallback="")):
-        _load_profile(root, included, settings, seen)
-    for section in profile.sections():
-        options = profile[section]
-        if options.get("type", section) != "sysctl":
-            continue
-        if options.get("replace", "").lower() in ("1", "true"):
-            settings.clear()
-        for key, value in options.items():
-            if "." in key:
-                settings[names.to_path(key)] = TunedValue(" ".join(value.strip('"').split()), name)
+
+def _lines(daemon: str, settings: Mapping[str, str]) -> list[Line]:
+    unit = f"{_UNITS}/multi-user.target.wants/{daemon}.service"
+    return [Line(unit, 1, path, value) for path, value in settings.items()]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from nostall.sysctl import names
-from nostall.sysctl.keys import Key
+from nostall.sysctl.keys import ASSUMED, Key, Version
 from nostall.text import decode, encode, quoted
 
 UNKNOWN = "?"
@@ -28,6 +28,8 @@ _MAX_DIGITS = 20
 _MAX_WRITE = 4095
 _MAX_NAME = 15
 _PORTS = 65536
+# Up to here, a negative number leaves a 64-bit field as it was, and is no error.
+_SKIPS_NEGATIVE = (5, 10)
 
 
 class Outcome(NamedTuple):
@@ -42,6 +44,7 @@ class Context(NamedTuple):
     current: Callable[[str], str]
     hz: int | None
     algorithms: Callable[[str], Collection[str]]
+    version: Version = ASSUMED
 
 
 def normalised(key: Key | None, text: str) -> str:
@@ -115,9 +118,11 @@ def _number_at(text: str, start: int, followers: str) -> tuple[int, str] | None:
 def _write_numbers(key: Key, path: str, text: str, context: Context, hz: int) -> Outcome:
     low, high = bounds(key, hz)
     unsigned = key.type in ("uint", "u8", "ulong", "unsigned-seconds")
-    taken: list[int] = []
+    taken: list[str] = []
     spellings: list[str] = []
-    error = ""
+    error = skipped = ""
+    before = context.current(path).split()
+    before += [UNKNOWN] * (key.fields - len(before))
     rest = text[:_MAX_WRITE].lstrip(_SPACES)
     while rest and len(taken) < key.fields:
         if not (found := _number_at(rest, 0, " \t")):
@@ -127,29 +132,31 @@ def _write_numbers(key: Key, path: str, text: str, context: Context, hz: int) ->
         number, spelling = found
         if key.type == "milliseconds":
             number &= UINT_MAX
-        if not low <= number <= high or (unsigned and spelling[0] == "-"):
+        if spelling[0] == "-" and high > UINT_MAX and context.version <= _SKIPS_NEGATIVE:
+            skipped = spelling
+        elif not low <= number <= high or (unsigned and spelling[0] == "-"):
             error = f"{spelling} is outside the range {low} to {high}"
             break
         if key.type == "milliseconds":
             ticks = -(-number * hz // 1000)
             number = -(-ticks * 1000 // hz)
-        taken.append(number)
+        taken.append(before[len(taken)] if skipped == spelling else str(number))
         spellings.append(spelling)
         rest = rest[len(spelling) :].lstrip(_SPACES)
 
     all_or_nothing = key.falling in ("rejected", "emptied")
     if not taken or (error and all_or_nothing):
         return Outcome(None, error or "the value is empty")
-    fields = [*map(str, taken), *context.current(path).split()[len(taken) :]]
-    fields += [UNKNOWN] * (key.fields - len(fields))
+    fields = [*taken, *before[len(taken) :]]
     value = " ".join(fields)
     if all_or_nothing and (pair := numbers(value)) and pair[0] > pair[1]:
         if key.falling == "rejected":
             return Outcome(None, "the range ends before it starts")
         value = "1 0"
-    if conflict := _conflict(key, taken[0], context):
+    if (key.at_least or key.at_most) and (conflict := _conflict(key, int(taken[0]), context)):
         return Outcome(None, conflict)
-    return Outcome(value, error, tuple(spellings), "" if error else rest, UNKNOWN not in fields)
+    ignored = "" if error else rest or skipped
+    return Outcome(value, error, tuple(spellings), ignored, UNKNOWN not in fields)
 
 
 def _conflict(key: Key, first: int, context: Context) -> str:

@@ -3,13 +3,24 @@
 
 from nostall.sysctl.findings import Finding, gravest_first
 from nostall.sysctl.prediction import Prediction
-from nostall.sysctl.rules import conflicts, files, lines, memory, surroundings
+from nostall.sysctl.rules import (
+    conflicts,
+    features,
+    files,
+    interfaces,
+    limits,
+    lines,
+    memory,
+    owners,
+    reserves,
+    surroundings,
+)
+
+_RULES = (files, lines, conflicts, interfaces, features, limits, memory, reserves, owners)
 
 
 def judge(prediction: Prediction) -> list[Finding]:
     """The findings, the gravest first."""
     return gravest_first(
-        finding
-        for rules in (files, lines, conflicts, memory, surroundings)
-        for finding in rules.judge(prediction)
+        finding for rules in (*_RULES, surroundings) for finding in rules.judge(prediction)
     )

@@ -30,6 +30,8 @@ def _overridden(prediction: Prediction) -> Iterator[Finding]:
             ours = profiles.is_ours(line.file) and profiles.is_ours(winner.file)
             intended = line.file in prediction.vendor_files or (ours and line.file != winner.file)
             does = "cancels it" if winner.value is None else f"sets {quoted(winner.value)}"
+            if path in prediction.rewrites and prediction.decider(path) == line:
+                does += ", until TuneD loads this file again"
             remedy = (
                 "If that is meant, there is nothing to do."
                 if intended
@@ -56,12 +58,17 @@ def _disagreements(prediction: Prediction) -> Iterator[Finding]:
     host, boot, procps = prediction.host, prediction.boot, prediction.procps
     explained = {file.path for file in prediction.sources.loaded if has_bare_returns(file)}
     absent = {write.step.path for write in boot.writes if write.absence}
+    absent.update(write.step.path for write in procps.writes if write.absence == "module")
     read_at_boot = {file.path for file in prediction.sources.systemd}
     from_command_line = {line.path for line in host.command_line}
     for path in {**boot.values, **procps.values}:
         at_boot, by_hand = boot.values.get(path), procps.values.get(path)
         line = (prediction.procps_plan.lines.get(path) or prediction.plan.lines[path])[-1]
-        if at_boot == by_hand or line.file in explained or path in absent:
+        if (
+            by_hand in (at_boot, prediction.settled.values.get(path))
+            or line.file in explained
+            or path in absent
+        ):
             continue
         if by_hand is None and (path in from_command_line or _is_default(path, prediction)):
             continue

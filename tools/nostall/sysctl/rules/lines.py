@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from nostall.sysctl import keys, names, spelling, syntax, values
+from nostall.sysctl import keys, names, simulation, spelling, syntax, values
 from nostall.sysctl.findings import Finding, about_key
 from nostall.sysctl.host import Host
 from nostall.sysctl.keys import Key
@@ -33,12 +33,12 @@ def judge(prediction: Prediction) -> Iterator[Finding]:
         line = write.step.line
         if line.file in wide or (line.file, line.number) in judged:
             continue
-        key = keys.lookup(write.step.path, host.version)
+        key = host.key(write.step.path)
         if write.absence:
             mild = line.optional or line.file in prediction.vendor_files
             found = list(_absent(write, key or Key(), host, mild))
         elif key is None or key.type in values.UNPREDICTED_TYPES:
-            found = list(_unknown(write, host))
+            found = [*_unknown(write, key, host), *_effect(write, key or Key(), host)]
         else:
             found = [*_value(write, key, host), *_effect(write, key, host)]
         # A pattern is reported for the first key on which it goes wrong.
@@ -58,6 +58,13 @@ def _absent(write: Write, key: Key, host: Host, mild: bool) -> Iterator[Finding]
     elif write.absence == "misspelt":
         meant = names.dotted(spelling.intended(path) or "")
         yield _about(write, "misspelt-key", f"There is no such key. Write {meant}.", mild)
+    elif write.absence == "unknown":
+        first, last = (keys.show_version(each) for each in (keys.OLDEST, keys.NEWEST))
+        message = (
+            f"No kernel that is known, from Linux {first} to {last}, has this key, so the line "
+            "does nothing. Delete it. If another's module or patch brings the key, prefix a -."
+        )
+        yield _about(write, "unknown-key", message, mild)
     elif write.absence == "removed":
         advice = key.advice or "Delete the line."
         message = f"Linux {key.removed} and later do not have this key. {advice}"
@@ -102,10 +109,10 @@ def _malformed(write: Write) -> Iterator[Finding]:
     yield about_key("malformed-key", line, meant or path, message)
 
 
-def _unknown(write: Write, host: Host) -> Iterator[Finding]:
+def _unknown(write: Write, key: Key | None, host: Host) -> Iterator[Finding]:
     """We cannot tell what the kernel takes here, so these are notes."""
     path, text = write.step.path, write.step.text
-    if host.running and path not in (host.live or {}):
+    if host.running and not key and path not in (host.live or {}):
         what = "No key matches this now" if names.is_pattern(path) else "There is no such key now"
         message = f"{what}. Unless a module or device brings it by boot time, delete the line."
         yield _about(write, "missing-key", message, mild=True)
@@ -201,9 +208,20 @@ def _effect(write: Write, key: Key, host: Host) -> Iterator[Finding]:
         advice = key.advice or "Delete the line."
         message = f"This key reads back, but Linux {key.inert} and later ignore it. {advice}"
         yield _about(write, "no-effect", message)
+    path = write.step.path
+    if (
+        key.module
+        and path.startswith(simulation.DEVICES)
+        and simulation.is_late(path, key.module, host)
+    ):
+        message = (
+            f"This key exists only once {key.module} is loaded, which a device can cause too "
+            "late. If the line has no effect, name the module in a file in /etc/modules-load.d."
+        )
+        yield _about(write, "module-not-loaded", message, mild=True)
     if key.patch and host.patched is None:
         message = (
             "Only a kernel with the nostall TCP patch has this key, and this one is taken to "
-            "have it. Run `nostall sysctl audit` on the booted host to be sure."
+            "have it. Say so with --patched, or else give --unpatched."
         )
         yield _about(write, "needs-patch", message, mild=True)
