@@ -104,32 +104,39 @@ def playbook(tmp_path):
 @pytest.fixture
 def state():
     """A function that gives the host's values and files."""
-    with blank_host() as before:
+    with blank_host() as known, live.temporarily(live.path_of("kernel.domainname"), "it's $x"):
+        paths = [*known, "kernel/domainname"]
         (LOCAL / "80-mine.conf").write_text("# the old one\n")
         (LOCAL / "80-mine.conf").chmod(0o640)
         live.write("net/ipv4/conf/lo/forwarding", "1")
-        yield lambda: (values_of(before), {file: disk.read(file) for file in LOCAL.iterdir()})
+        yield lambda: (values_of(paths), {file: disk.read(file) for file in LOCAL.iterdir()})
 
 
-def for_ansible(folder, text, *others):
+def for_ansible(folder, text):
     (folder / "80-mine.conf").write_text(text)
-    return export.export("ansible", read_files([str(folder / "80-mine.conf"), *others]), None).text
+    return export.export("ansible", read_files([str(folder / "80-mine.conf")]), None).text
 
 
 @pytest.mark.long
 def test_ansible_applies_its_export(exported, playbook):
-    playbook(exported("ansible"))
+    playbook(text := exported("ansible"))
     assert live.read_all(WANTED) == WANTED
     assert (LOCAL / profiles.LONG_FAT_PATH.name).read_text() == profiles.LONG_FAT_PATH.read_text()
+    assert "changed=0" in playbook(text, "--extra-vars=nostall_batches=20%")
 
 
 @pytest.mark.long
 def test_ansible_rolls_out_and_back(state, playbook, tmp_path):
-    text, before = for_ansible(tmp_path, TANGLED, "conservative"), state()
+    text, before = for_ansible(tmp_path, TANGLED), state()
     print(playbook(text))
-    values, files = state()
-    assert (values["kernel/domainname"], values["vm/dirty_ratio"], len(files)) == (TEXT, "0", 2)
-    assert "changed=0" in playbook(text, "--extra-vars=nostall_batches=20%")
+    assert live.read_all(
+        ["kernel/domainname", "vm/dirty_ratio", "net/ipv4/conf/lo/arp_ignore"]
+    ) == {
+        "kernel/domainname": TEXT,
+        "vm/dirty_ratio": "0",
+        "net/ipv4/conf/lo/arp_ignore": "1",
+    }
+    assert (LOCAL / "80-mine.conf").read_text() == TANGLED
     print(playbook(text, "--tags=undo"))
     assert state() == before
     assert not list((SNAPSHOTS / "ansible").iterdir())

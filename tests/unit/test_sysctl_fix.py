@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from nostall.sysctl import disk
+from nostall.sysctl import disk, snapshots
 from sysctl_image import ETC, VENDOR, in_process, plant
 
 MINE = f"{ETC}/50-mine.conf"
@@ -189,6 +189,20 @@ def test_an_ordinary_user_repairs_a_file_of_their_own_and_takes_that_back(tmp_pa
     assert "needs root" in in_process("undo").stderr
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's link")
+def test_neither_fix_nor_undo_follows_another_users_link(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "FOLDER", str(tmp_path / "state"))
+    plant(tmp_path, {"home/a/x.conf": "vm.swappiness 1\n", "roots/x.conf": "vm.swappiness 2\n"})
+    assert in_process("fix", tmp_path / "home/a/x.conf", *HOST).returncode == 0
+    (tmp_path / "home/a").rename(tmp_path / "home/b")
+    plant(tmp_path, {"home/a": "-> ../roots"})
+    for name in ("home", "home/a"):
+        os.lchown(tmp_path / name, 4321, -1)
+    for words in (["undo", "--force"], ["fix", tmp_path / "home/a/x.conf", *HOST]):
+        assert "another user's link" in in_process(*words).stderr
+    assert (tmp_path / "roots/x.conf").read_text() == "vm.swappiness 2\n"
+
+
 def test_a_pipe_is_repaired_to_standard_output():
     command = [sys.executable, "-m", "nostall", "sysctl", "fix", "-", *HOST]
     done = subprocess.run(command, input=b"# \xe9\nvm.swappiness 1\n", capture_output=True)
@@ -226,6 +240,11 @@ def random_host(seed):
         files[name] = text.encode(rng.choice(["utf-8"] * 5 + ["utf-8-sig", "utf-16"]))
     if rng.random() < 0.4:
         files[f"{ETC}/99-sysctl.conf"] = "-> ../sysctl.conf"
+    if rng.random() < 0.3:
+        files["etc/ufw/ufw.conf"] = "ENABLED=yes\n"
+        files["etc/default/ufw"] = "IPT_SYSCTL=/etc/ufw/sysctl.conf\n"
+        files["etc/ufw/sysctl.conf"] = "net/ipv4/ip_forward=0\nvm/swappiness=10\n"
+        files["etc/systemd/system/multi-user.target.wants/ufw.service"] = ""
     return files, ["--guess"] * (rng.random() < 0.5)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nostall import paths
 from nostall.errors import CheckFailedError, NostallError
 from nostall.sysctl import (
     advice,
@@ -80,6 +81,9 @@ def path_of(name: str) -> str:
 
 def on_disk(root: Root, name: str) -> Path:
     folder, _, leaf = path_of(name).rpartition("/")
+    if root == Root() and name.startswith("/"):
+        # Between a fix and its undo, the folder's owner could have made it a link.
+        paths.refuse_planted(Path(folder or "/"))
     return root.outside(root.resolve(folder)) / leaf
 
 

@@ -84,9 +84,10 @@ def edited_since(snapshot: Snapshot, target: Target) -> Iterator[str]:
 
 def describe_undo(snapshot: Snapshot, target: Target, *, in_full: bool = False) -> Iterator[str]:
     for name, before, _ in reversed(snapshot.files):
+        file = on_disk(target.root, name)
         if not in_full:
             yield printable(f"{path_of(name)}: {'restored' if before else 'removed'}")
-        elif (found := disk.read(on_disk(target.root, name))) != before:
+        elif (found := disk.read(file)) != before:
             yield from diffs.lines(path_of(name), found, before)
     for path, now in ({} if target.image else live.read_all(snapshot.values)).items():
         if now != snapshot.values[path]:

@@ -16,11 +16,7 @@ from nostall.text import printable
 _ACCEPTED = re.compile(
     r"net/.*|fs/mqueue/.*|kernel/(msg(max|mnb|mni)|sem|shm(all|max|mni|_rmid_forced))"
 )
-# The kubelet's safe set, which Pod Security's baseline follows release by release.
-_ALWAYS_SAFE = (
-    *("kernel.shm_rmid_forced", "net.ipv4.ip_local_port_range", "net.ipv4.tcp_syncookies"),
-    *("net.ipv4.ping_group_range", "net.ipv4.ip_unprivileged_port_start"),  # by 1.22
-)
+# Those of the safe set that came after 1.22. Pod Security's baseline has the same dates.
 _SAFE_FROM = {
     "1.27": ("ip_local_reserved_ports",),
     "1.29": (
@@ -66,7 +62,7 @@ def _yaml(text: str) -> str:
 
 def kubernetes(files: Sequence[File], items: Sequence[Item]) -> Export:
     kept, remarks = _for_container(items)
-    remarks += _unsafe([item.name for item in kept if item.name not in _ALWAYS_SAFE])
+    remarks += _unsafe(kept)
     lines = heading(files, items, "Merge into a pod that does not use hostNetwork.")
     lines += [f"# {remark}" for remark in remarks]
     lines += ["spec:", "  securityContext:", "    sysctls:" + ("" if kept else " []")]
@@ -75,8 +71,9 @@ def kubernetes(files: Sequence[File], items: Sequence[Item]) -> Export:
     return Export("\n".join(lines) + "\n", remarks)
 
 
-def _unsafe(wanted: Sequence[str]) -> Iterator[str]:
+def _unsafe(kept: Sequence[Item]) -> Iterator[str]:
     since = {f"net.ipv4.{leaf}": each for each, leaves in _SAFE_FROM.items() for leaf in leaves}
+    wanted = [i.name for i in kept if i.name in since or not (i.key and i.key.pod_safe)]
     for release in _SAFE_FROM:
         if dated := [name for name in wanted if since.get(name) == release]:
             yield f"Safe from Kubernetes {release}: {', '.join(dated)}."

@@ -50,8 +50,10 @@ def _what(repair: Repair) -> str:
 
 def _changed_values(outcome: Outcome) -> Iterator[str]:
     old, new = outcome.before.prediction, outcome.after.prediction
-    for path in sorted({*old.boot.state, *old.procps.state, *new.boot.state, *new.procps.state}):
-        at_boot = old.boot.state.get(path), new.boot.state.get(path)
+    for path in sorted(
+        {*old.settled.state, *old.procps.state, *new.settled.state, *new.procps.state}
+    ):
+        at_boot = old.settled.state.get(path), new.settled.state.get(path)
         by_hand = old.procps.state.get(path), new.procps.state.get(path)
         shown = [(at_boot, "")] if at_boot[0] != at_boot[1] else []
         if by_hand[0] != by_hand[1] and not (shown and by_hand[1] == at_boot[1]):

@@ -138,7 +138,7 @@ def _file_changes(outcome: Outcome, root: Root) -> Iterator[FileChange]:
 
 
 def _live_change(outcome: Outcome) -> tuple[list[Step], dict[str, str], dict[str, str]]:
-    old, new = outcome.before.prediction.boot, outcome.after.prediction.boot
+    old, new = outcome.before.prediction.settled, outcome.after.prediction.settled
     changed = {path for path, value in new.values.items() if old.values.get(path) != value}
     steps = [w.step for w in new.writes if w.step.path in changed and not w.outcome.error]
     return change.live_change(steps, outcome.after.prediction.host)
