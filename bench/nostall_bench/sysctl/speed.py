@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How long audit takes: `python -m nostall_bench.sysctl.speed`, on an idle machine."""
+"""How much CPU time audit takes: `python -m nostall_bench.sysctl.speed`."""
 
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,20 +16,26 @@ from nostall.sysctl.root import MAX_FILE_BYTES
 
 AUDIT = (str(Path(sys.executable).with_name("nostall")), "sysctl", "audit")
 BASELINE = (sys.executable, "-c", "import click")
-SIZES = (25_000, 50_000, 100_000)
+SIZES = (2_500, 25_000)
 KINDS: dict[str, Callable[[int], str]] = {
     "one key, overridden": lambda n: f"net.core.somaxconn = {n}",
     "distinct unknown keys": lambda n: f"net.ipv4.tcp_key{n} = 1",
     "distinct patterns": lambda n: f"net.ipv4.conf.*.key{n} = 1",
+    "distinct interfaces": lambda n: f"net.ipv4.conf.eth{n}.send_redirects = 0",
 }
 
 
+def _spent() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def seconds(command: Sequence[str]) -> float:
-    start = time.perf_counter()
+    start = _spent()
     status = subprocess.run(command, stdout=subprocess.DEVNULL).returncode
     if status > 1:
         raise click.ClickException(f"{command} failed with status {status}")
-    return time.perf_counter() - start
+    return _spent() - start
 
 
 def against_baseline(label: str, command: Sequence[str], runs: int) -> None:
@@ -58,7 +64,7 @@ def main(runs: int) -> None:
             times = []
             for size in SIZES:
                 large.write_text("".join(f"{line(n)}\n" for n in range(size)))
-                times.append(f"{size:,} lines {seconds(of_image):.1f} s")
+                times.append(f"{size:,} lines {seconds(of_image):.2f} s")
             click.echo(f"{kind}: {', '.join(times)}")
 
 
