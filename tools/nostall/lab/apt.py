@@ -85,9 +85,12 @@ class Apt:
         policy = process.run(*query, "policy", *names)
         return dict(re.findall(r"(?m)^(\S+):\n.*\n  Candidate: (\d\S*)$", policy))
 
-    def extract(self, package: str, destination: Path) -> None:
+    def download(self, package: str) -> Path:
         download = "apt-get", *self._options, "download", package
         run_step(f"Downloading {package}", *download, log=self.log, cwd=self.work)
-        archive = next(self.work.glob(f"{package}_*.deb"))
+        return next(self.work.glob(f"{package}_*.deb"))
+
+    def extract(self, package: str, destination: Path) -> None:
+        archive = self.download(package)
         process.run("dpkg-deb", "--extract", archive, destination)
         archive.unlink()

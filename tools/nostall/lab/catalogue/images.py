@@ -15,7 +15,6 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.apt import Apt
 from nostall.lab.debian import BOOT_MODULES
-from nostall.progress import run_step
 
 _REGISTERS = re.compile(rb"register_(?:net_)?sysctl(?:_sz|_table|_paths)?\0")
 # Most of a package. Their source registers no sysctl, and no module that does needs them.
@@ -74,9 +73,7 @@ def unpack(apt: Apt, package: str, folder: Path) -> None:
 
 
 def _files(apt: Apt, package: str) -> Iterator[tuple[str, bytes]]:
-    download = "apt-get", *apt._options, "download", package
-    run_step(f"Downloading {package}", *download, log=apt.log, cwd=apt.work)
-    archive = next(apt.work.glob(f"{package}_*.deb"))
+    archive = apt.download(package)
     process.require("dpkg-deb")
     with (
         subprocess.Popen(["dpkg-deb", "--fsys-tarfile", archive], stdout=subprocess.PIPE) as dpkg,
