@@ -95,8 +95,13 @@ def all_and_interface() -> Mapping[str, str]:
 
 def is_elsewhere(path: str) -> bool:
     """Whether another device, architecture, build or distribution can have such a key."""
-    patterns = (pattern for group in _data()["elsewhere"].values() for pattern in group)
-    return any(fnmatch.fnmatchcase(path, pattern.replace(".", "/")) for pattern in patterns)
+    return bool(_elsewhere().match(path))
+
+
+@functools.cache
+def _elsewhere() -> re.Pattern[str]:
+    names = (name for group in _data()["elsewhere"].values() for name in group)
+    return re.compile("|".join(fnmatch.translate(name.replace(".", "/")) for name in names))
 
 
 @functools.cache

@@ -36,16 +36,16 @@ FLOORS = {
     "fs/nr_open": (4096, "No program, even root's, can raise its limit of open files above {}"),
     "fs/inotify/max_user_instances": (16, "Only {} of a user's programs can watch files at once"),
     "fs/inotify/max_user_watches": (1024, "A user's programs can watch only {} files in all"),
-    "kernel/pid_max": (4096, "With fewer than {} processes and threads, no more can be started"),
-    "kernel/threads-max": (1024, "With {} processes and threads, no more can be started"),
+    "kernel/pid_max": (4096, "At about {} processes and threads, no more can be started"),
+    "kernel/threads-max": (1024, "At {} processes and threads, no more can be started"),
     "vm/max_map_count": (8192, "A program with {} mappings can map no more memory"),
 }
 # To older kernels, 0 means no limit.
 _UNLIMITED_AT_0 = ("net/netfilter/nf_conntrack_max",)
 
 
-def rate_at_100_ms(window: int, bound: str = "at most") -> str:
-    return f"{bound} {window * 80 / 1e6:.2g} Mb/s on a round trip of 100 ms"
+def rate_at_100_ms(window: int) -> str:
+    return f"at most {window * 80 / 1e6:.2g} Mb/s on a round trip of 100 ms"
 
 
 def judge(prediction: Prediction) -> Iterator[Finding]:
@@ -64,11 +64,11 @@ def _too_small(prediction: Prediction) -> Iterator[tuple[str, str]]:
                 yield path, effect.format(value)
     if (ports := prediction.numbers(PORTS)) and (count := ports[1] - ports[0] + 1) < FEWEST_PORTS:
         yield PORTS, f"Only {count} connections to one address and port can be open at once"
-    # A sender's last burst can exceed its buffer.
-    for path, does, bound in ((RMEM, "receives", "at most"), (WMEM, "sends", "about")):
+    for path, does in ((RMEM, "receives"), (WMEM, "sends")):
         # A socket keeps the size that it starts with, even above the maximum.
         if (sizes := prediction.numbers(path)) and (most := max(sizes[1:])) < SMALLEST_BUFFER:
-            rate = rate_at_100_ms(most, bound)
+            # One large write can overfill a send buffer many times over.
+            rate = rate_at_100_ms(most) if path == RMEM else "small writes are slow on a long path"
             yield path, f"A connection {does} through a buffer of {show_bytes(most)}: {rate}"
     if TCP_MEM in taken and (pages := prediction.numbers(TCP_MEM)):
         usual = (host.ram or 0) // DEFAULT_PRESSURE_SHARE
@@ -81,7 +81,7 @@ def _too_small(prediction: Prediction) -> Iterator[tuple[str, str]]:
             )
     if host.ram and prediction.numbers(_OVERCOMMIT) == [2]:
         ratio, kbytes = (sum(prediction.numbers(path)) for path in (_RATIO, _KBYTES))
-        if (allowed := kbytes << 10 or host.ram * ratio // 100) < host.ram // 4:
+        if 0 <= (allowed := kbytes << 10 or host.ram * ratio // 100) < host.ram // 4:
             yield (
                 _KBYTES if kbytes else _RATIO,
                 f"With vm.overcommit_memory at 2, programs can allocate only {show_bytes(allowed)} "
