@@ -6,10 +6,17 @@ import ctypes
 import os
 import struct
 
+import pytest
+
+from booted import KERNEL
+
 SYS_BPF = 321
 MAP_CREATE, MAP_UPDATE_ELEM, PROG_LOAD, PROG_ATTACH, MAP_DELETE_ELEM = 0, 2, 5, 8, 3
 MAP_TYPE_SOCKMAP, PROG_TYPE_SK_SKB, SK_SKB_VERDICT = 15, 14, 38
 RETURN_SK_PASS = struct.pack("BBhiBBhi", 0xB7, 0, 0, 1, 0x95, 0, 0, 0)
+AVAILABLE = KERNEL >= (5, 13)
+
+needed = pytest.mark.skipif(not AVAILABLE, reason="this kernel has no BPF_SK_SKB_VERDICT")
 
 
 def bpf(command, layout, *fields):

@@ -32,7 +32,7 @@ class Setting:
             choose.choice([1, 1, 1, 80 << 10, 300 << 10]),
             choose.choice(["fixed", *tunings]),
             choose.choice([*SMALL_BUFFERS, 512 << 20]),
-            choose.random() < 0.25,
+            choose.random() < 0.25 and sockmap.AVAILABLE,
         )
 
 

@@ -144,6 +144,7 @@ def test_ktls(connection):
     assert hash(received) == hash(plaintext)
 
 
+@sockmap.needed
 def test_sockmap_takes_the_cursors_skb(connection, slices):
     # Too long to need an overlap, whose bytes any kernel's sockmap would deliver twice.
     connection.small_length = 320
