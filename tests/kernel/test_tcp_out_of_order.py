@@ -124,6 +124,23 @@ def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_wat
     connection.finish(end)
 
 
+@needs_shrink_window
+@pytest.mark.parametrize(("low_water", "stays_open"), [(1, False), (200_000, True)])
+def test_a_hole_stays_in_the_window_while_the_reader_waits_for_more(
+    connection, low_water, stays_open
+):
+    connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, low_water)
+    connection.send(HOLE, 1000)
+    end = connection.fill_with_gaps(connection.send_small(20, MSS, start=HOLE + 1001) + 1, LIMIT)
+    set_sysctl("tcp_shrink_window", 1)
+    connection.set_buffer(connection.memory + 5000)
+    connection.send(end, 1)
+    assert counters()["PruneCalled"] == 0
+    connection.send(HOLE + 1000, 1)
+    assert (connection.accepted > HOLE + 1000) == stays_open
+    connection.finish(end + 1)
+
+
 def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):
     end = connection.fill_with_gaps(HOLE + 2 * MSS, BUFFER * 3 // 4)
     starve()

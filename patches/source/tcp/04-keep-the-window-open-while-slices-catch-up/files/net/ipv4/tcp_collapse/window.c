@@ -9,6 +9,15 @@
 #include "compat.h"
 #include "slice.h"
 
+/* A low-water mark, or an upper layer that waits for a whole record, can leave
+ * the reader asleep with data unread.
+ */
+static bool tcp_reader_can_go_on(const struct sock *sk)
+{
+	return tcp_unread(tcp_sk(sk)) >= READ_ONCE(sk->sk_rcvlowat) &&
+	       (!inet_csk(sk)->icsk_ulp_ops || sk_is_mptcp(sk));
+}
+
 /* A closed window reopens once a sixteenth of the buffer is free. If the buffer
  * is full of out-of-order data, the reader cannot free that. So keep the holes
  * in the window. Filling them takes little more memory: beyond the overdraft,
@@ -23,7 +32,7 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 		return 0;
 
 	/* Unless we have had a hand in it, wait until the reader is stuck. */
-	if (tcp_unread(tp) && !tp->collapse.backlog && !tp->collapse.window_lent)
+	if (tcp_reader_can_go_on(sk) && !tp->collapse.backlog && !tp->collapse.window_lent)
 		return 0;
 
 	seq = TCP_SKB_CB(tp->ooo_last_skb)->seq;
