@@ -11,10 +11,13 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <crypto/aes.h>
+#include <crypto/algapi.h>
 #include <crypto/internal/simd.h>
 #include <crypto/internal/skcipher.h>
 #include <linux/cpufeature.h>
 #include <linux/module.h>
+#include <linux/mutex.h>
+#include <linux/notifier.h>
 #include <linux/percpu.h>
 #include <asm/simd.h>
 
@@ -23,15 +26,18 @@
 enum xtsproxy_route { ROUTE_GENERIC, ROUTE_AESNI, NR_ROUTES };
 
 struct xtsproxy_ctx {
-	/* child[ROUTE_AESNI] is NULL on a machine without AES-NI. */
+	/* child[ROUTE_AESNI] is NULL if there was no AES-NI driver. */
 	struct crypto_skcipher *child[NR_ROUTES];
 };
 
 /*
- * The drivers are chosen once, at load time, and held until unload. That also
- * registers a generic xts(aes) above our priority, so that a user who asks for
- * any synchronous xts(aes) does not get the proxy for want of another match.
+ * The drivers are chosen at load time, and held. That also registers a generic
+ * xts(aes) above our priority, so that a user who asks for any synchronous
+ * xts(aes) does not get the proxy for want of another match. After an AES-NI
+ * driver has arrived, the next user chooses again.
  */
+static DEFINE_MUTEX(choice_lock);
+static atomic_t aesni_arrived;
 static struct xtsproxy_ctx chosen;
 static char generic_driver[CRYPTO_MAX_ALG_NAME];
 static char aesni_driver[CRYPTO_MAX_ALG_NAME];
@@ -53,7 +59,75 @@ static void xtsproxy_free_children(struct xtsproxy_ctx *ctx)
 	crypto_free_skcipher(ctx->child[ROUTE_GENERIC]);
 }
 
-static int xtsproxy_init_tfm(struct crypto_skcipher *tfm)
+static bool xtsproxy_is_aesni(const char *driver)
+{
+	return strstr(driver, "xts-aes-aesni") || strstr(driver, "xts-aes-vaes");
+}
+
+/* NULL if there is none. */
+static struct crypto_skcipher *xtsproxy_find_aesni(void)
+{
+	struct crypto_skcipher *tfm;
+
+	if (!boot_cpu_has(X86_FEATURE_AES)) {
+		pr_info("this CPU has no AES-NI, all requests will use generic code\n");
+		return NULL;
+	}
+
+	tfm = xtsproxy_alloc(XTSPROXY_AESNI_NAME, XTSPROXY_AESNI_TYPE);
+	/* Where the AES-NI drivers are public, the best match can be generic. */
+	if (!IS_ERR(tfm) && !xtsproxy_is_aesni(crypto_skcipher_driver_name(tfm))) {
+		crypto_free_skcipher(tfm);
+		tfm = ERR_PTR(-ENOENT);
+	}
+	if (tfm == ERR_PTR(-ENOENT)) {
+		pr_warn("until aesni-intel is loaded, all requests will use generic code\n");
+		return NULL;
+	}
+
+	return tfm;
+}
+
+/* Under choice_lock. If it fails, the last choice stands. */
+static int xtsproxy_choose(void)
+{
+	struct crypto_skcipher *generic, *aesni;
+
+	generic = xtsproxy_alloc(XTSPROXY_GENERIC_NAME, 0);
+	if (IS_ERR(generic)) {
+		pr_err("no generic xts(aes) (%pe): enable CRYPTO_XTS, CRYPTO_ECB and CRYPTO_AES\n",
+		       generic);
+		return PTR_ERR(generic);
+	}
+
+	aesni = xtsproxy_find_aesni();
+	if (IS_ERR(aesni)) {
+		crypto_free_skcipher(generic);
+		return PTR_ERR(aesni);
+	}
+
+	xtsproxy_free_children(&chosen);
+	chosen.child[ROUTE_GENERIC] = generic;
+	chosen.child[ROUTE_AESNI] = aesni;
+	strscpy(generic_driver, crypto_skcipher_driver_name(generic), sizeof(generic_driver));
+	strscpy(aesni_driver, aesni ? crypto_skcipher_driver_name(aesni) : "",
+		sizeof(aesni_driver));
+	return 0;
+}
+
+static int xtsproxy_notice(struct notifier_block *block, unsigned long event, void *data)
+{
+	const struct crypto_alg *alg = data;
+
+	if (event == CRYPTO_MSG_ALG_LOADED && xtsproxy_is_aesni(alg->cra_driver_name))
+		atomic_set(&aesni_arrived, 1);
+
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block xtsproxy_notifier = { .notifier_call = xtsproxy_notice };
+
+static int xtsproxy_alloc_children(struct crypto_skcipher *tfm)
 {
 	struct xtsproxy_ctx *ctx = crypto_skcipher_ctx(tfm);
 	unsigned int reqsize = 0;
@@ -74,6 +148,19 @@ static int xtsproxy_init_tfm(struct crypto_skcipher *tfm)
 
 	crypto_skcipher_set_reqsize(tfm, sizeof(struct skcipher_request) + reqsize);
 	return 0;
+}
+
+static int xtsproxy_init_tfm(struct crypto_skcipher *tfm)
+{
+	int err;
+
+	mutex_lock(&choice_lock);
+	if (atomic_xchg(&aesni_arrived, 0) && xtsproxy_choose())
+		atomic_set(&aesni_arrived, 1);
+	err = xtsproxy_alloc_children(tfm);
+	mutex_unlock(&choice_lock);
+
+	return err;
 }
 
 static void xtsproxy_exit_tfm(struct crypto_skcipher *tfm)
@@ -169,7 +256,13 @@ static int xtsproxy_get_requests(char *buffer, const struct kernel_param *kp)
 
 static int xtsproxy_get_driver(char *buffer, const struct kernel_param *kp)
 {
-	return scnprintf(buffer, PAGE_SIZE, "%s\n", (const char *)kp->arg);
+	int length;
+
+	mutex_lock(&choice_lock);
+	length = scnprintf(buffer, PAGE_SIZE, "%s\n", (const char *)kp->arg);
+	mutex_unlock(&choice_lock);
+
+	return length;
 }
 
 static const struct kernel_param_ops requests_ops = {
@@ -191,53 +284,25 @@ MODULE_PARM_DESC(aesni_driver, "The AES-NI or VAES driver, if any (read-only)");
 module_param_cb(generic_driver, &driver_ops, generic_driver, 0444);
 MODULE_PARM_DESC(generic_driver, "The generic driver (read-only)");
 
-static int __init xtsproxy_choose_aesni(void)
-{
-	struct crypto_skcipher *tfm;
-
-	if (!boot_cpu_has(X86_FEATURE_AES)) {
-		pr_info("this CPU has no AES-NI, all requests will use generic code\n");
-		return 0;
-	}
-
-	tfm = xtsproxy_alloc(XTSPROXY_AESNI_NAME, XTSPROXY_AESNI_TYPE);
-	/* Where the AES-NI drivers are public, the best match can be generic. */
-	if (!IS_ERR(tfm) && !strstr(crypto_skcipher_driver_name(tfm), "xts-aes-aesni") &&
-	    !strstr(crypto_skcipher_driver_name(tfm), "xts-aes-vaes")) {
-		crypto_free_skcipher(tfm);
-		tfm = ERR_PTR(-ENOENT);
-	}
-	if (tfm == ERR_PTR(-ENOENT)) {
-		pr_warn("aesni-intel is not loaded, all requests will use generic code\n");
-		return 0;
-	}
-	if (IS_ERR(tfm))
-		return PTR_ERR(tfm);
-
-	chosen.child[ROUTE_AESNI] = tfm;
-	strscpy(aesni_driver, crypto_skcipher_driver_name(tfm), sizeof(aesni_driver));
-	return 0;
-}
-
 static int __init xtsproxy_init(void)
 {
-	struct crypto_skcipher *tfm;
 	int err;
 
-	tfm = xtsproxy_alloc(XTSPROXY_GENERIC_NAME, 0);
-	if (IS_ERR(tfm)) {
-		pr_err("no generic xts(aes) (%pe): enable CRYPTO_XTS, CRYPTO_ECB and CRYPTO_AES\n",
-		       tfm);
-		return PTR_ERR(tfm);
-	}
-	chosen.child[ROUTE_GENERIC] = tfm;
-	strscpy(generic_driver, crypto_skcipher_driver_name(tfm), sizeof(generic_driver));
+	/* First, so that no driver arrives unseen after the choice. */
+	err = crypto_register_notifier(&xtsproxy_notifier);
+	if (err)
+		return err;
 
-	err = xtsproxy_choose_aesni();
+	mutex_lock(&choice_lock);
+	err = xtsproxy_choose();
+	mutex_unlock(&choice_lock);
+
 	if (!err)
 		err = crypto_register_skcipher(&xtsproxy_alg);
-	if (err)
+	if (err) {
+		crypto_unregister_notifier(&xtsproxy_notifier);
 		xtsproxy_free_children(&chosen);
+	}
 
 	return err;
 }
@@ -245,6 +310,7 @@ static int __init xtsproxy_init(void)
 static void __exit xtsproxy_exit(void)
 {
 	crypto_unregister_skcipher(&xtsproxy_alg);
+	crypto_unregister_notifier(&xtsproxy_notifier);
 	xtsproxy_free_children(&chosen);
 }
 

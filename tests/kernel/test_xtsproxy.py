@@ -58,6 +58,21 @@ def test_it_loads_on_demand_and_brings_aesni_with_it(unloaded):
     assert bool(parameter("aesni_driver")) == HAS_AESNI
 
 
+def test_it_finds_aesni_that_is_loaded_after_it(unloaded):
+    run("modprobe", "--remove", "aesni-intel")
+    run("modprobe", "xts")
+    # As in an initramfs that lacks the module: the kernel cannot load it by itself.
+    with live.temporarily(live.path_of("kernel.modprobe"), "/bin/false"):
+        run("insmod", run("modinfo", "--filename", "xtsproxy").strip())
+        expected = transform(PROXY, bytes(range(64)), bytes(512))
+        assert parameter("aesni_driver") == ""
+    drivers.load_the_cpus_own()
+    counts = mapper.xtsproxy_counts()
+    assert transform(PROXY, bytes(range(64)), bytes(512)) == expected
+    counts["aesni" if HAS_AESNI else "generic"] += 1
+    assert mapper.xtsproxy_counts() == counts
+
+
 def test_it_passes_the_kernels_self_tests(unloaded, loaded):
     (entry,) = (entry for entry in drivers.registered() if entry["driver"] == PROXY)
     wanted = {"name": "xts(aes)", "priority": "0", "async": "no", "selftest": "passed"}
