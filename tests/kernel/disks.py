@@ -2,6 +2,7 @@
 """Scratch disks, volumes on them, direct I/O, and the block layer's trace."""
 
 import contextlib
+import functools
 import hashlib
 import mmap
 import os
@@ -12,6 +13,7 @@ from booted import KERNEL
 from nostall.crypt import mapper
 from nostall.crypt.table import CryptTable
 from nostall.process import run
+from nostall.sysctl import live
 from nostall_bench.crypt import disks as scratch
 
 DISK_MIB = 8
@@ -50,6 +52,26 @@ def fpu_busy_disk(batch=1):
         mapper.created("busy", f"0 {DISK_MIB * 2048} fpu_busy {disk} {batch}\n") as node,
     ):
         yield node
+
+
+@contextlib.contextmanager
+def stalled_disk():
+    """It accepts 16 KiB, and then blocks every submitter until the yielded function is called."""
+    run("modprobe", "loop")
+    with (
+        scratch.ram_disk(DISK_MIB) as disk,
+        mapper.created("stalled", f"0 {DISK_MIB * 2048} linear {disk} 0\n") as below,
+        contextlib.ExitStack() as undo,
+    ):
+        loop = Path(run("losetup", "--find", "--show", "--direct-io=on", below).strip())
+        undo.callback(run, "losetup", "--detach", loop)
+        for name, value in {"nr_requests": 4, "max_sectors_kb": 4}.items():
+            setting = Path("/sys/block", loop.name, "queue", name)
+            undo.enter_context(live.temporarily(setting, str(value)))
+        run("dmsetup", "suspend", "stalled")
+        resume = functools.partial(run, "dmsetup", "resume", "stalled")
+        undo.callback(resume)
+        yield loop, resume
 
 
 def table_for(disk, cipher="aes-xts-plain64", key_bytes=64, **fields):

@@ -3,8 +3,10 @@
 
 import ctypes
 import errno
+import os
 import random
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -65,6 +67,48 @@ def test_only_the_queued_paths_use_dm_crypts_threads(on, size, queued):
         2 if queued else 0
     )
     assert any("[dmcrypt_write" in line for line in trace) == queued
+
+
+def wait_for_paths(wanted):
+    deadline = time.monotonic() + 30
+    while paths_taken() != wanted and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert paths_taken() == wanted
+
+
+@pytest.mark.parametrize("options", [(), NO_WORKQUEUE])
+def test_few_writes_are_queued_ahead_of_the_disk_and_a_read_gets_past_them(options):
+    # The slots, and the one that the write thread is submitting.
+    size, queued = 128 * KIB, min(max(2 * os.cpu_count(), 8), 32) + 1
+    parts = [random.Random(number).randbytes(size) for number in range(queued + 4)]
+    with (
+        disks.null_disk("task") as fast,
+        disks.stalled_disk() as (stalled, resume),
+        mapper.created("both", f"0 256 linear {fast} 0\n256 16128 linear {stalled} 0\n") as both,
+        disks.volume("ours", disks.table_for(both, options=options)) as node,
+        ThreadPoolExecutor(len(parts)) as pool,
+    ):
+
+        def start_write(number):
+            return number, pool.submit(disks.write, node, number * size, parts[number])
+
+        disks.write(node, 0, parts[0])
+        mapper.set_inline("ours", True)
+        try:
+            writes = []
+            for number in range(1, queued + 1):
+                writes.append(start_write(number))
+                wait_for_paths({"workqueue": number})
+            writes.append(start_write(queued + 1))  # continues the stream, so it waits
+            writes.append(start_write(queued + 3))
+            wait_for_paths({"workqueue": queued, "inline": 1})
+            assert digest(pool.submit(disks.read, node, 0, size).result(30)) == digest(parts[0])
+        finally:
+            resume()
+        wait_for_paths({"workqueue": queued + 2, "inline": 1})
+        for number, write in writes:
+            write.result()
+            assert digest(disks.read(node, number * size, size)) == digest(parts[number])
 
 
 ENDED_ON = """

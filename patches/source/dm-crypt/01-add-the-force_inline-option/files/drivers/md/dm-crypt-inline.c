@@ -17,6 +17,13 @@
 #define DM_CRYPT_BULK_SIZE			131072
 
 /*
+ * A target queues two bulk writes for each CPU, but at least enough to merge
+ * into 1 MiB, and no more than a SATA disk does.
+ */
+#define DM_CRYPT_MIN_WRITE_SLOTS		8
+#define DM_CRYPT_MAX_WRITE_SLOTS		32
+
+/*
  * Where force_inline called the cipher for a bio.
  */
 enum crypt_path {
@@ -57,9 +64,33 @@ static bool crypt_may_wait(struct convert_context *ctx)
 	return !crypt_in_completion(ctx) && !in_interrupt();
 }
 
-static bool crypt_skips_write_thread(struct dm_crypt_io *io)
+/*
+ * Without a bound, a sync would queue its whole file in front of all other I/O.
+ * With no slot free, the next part of a sequential stream waits for one, to
+ * stay in order. Any other write is left to its submitter.
+ */
+static bool crypt_take_slot(struct dm_crypt_io *io)
 {
-	return io->inl.on && !io->inl.bulk;
+	struct crypt_inline *inl = &io->cc->inl;
+	bool full = down_trylock(&inl->write_slots);
+
+	if (full && READ_ONCE(inl->stream_end) != (unsigned long)io->sector)
+		return false;
+
+	WRITE_ONCE(inl->stream_end, io->sector + bio_sectors(io->base_bio));
+	if (full)
+		down(&inl->write_slots);
+
+	io->inl.has_slot = true;
+	return true;
+}
+
+static void crypt_release_slot(struct dm_crypt_io *io)
+{
+	if (io->inl.has_slot) {
+		io->inl.has_slot = false;
+		up(&io->cc->inl.write_slots);
+	}
 }
 
 static void kcryptd_inline_to_workqueue(struct dm_crypt_io *io, enum crypt_path path)
@@ -122,12 +153,16 @@ static void kcryptd_bh(struct tasklet_struct *t)
  */
 static void kcryptd_force_inline(struct dm_crypt_io *io)
 {
-	/* A recheck that fails writes an audit record, which can sleep. */
-	if (io->inl.bulk || unlikely(crypt_is_recheck(io))) {
-		kcryptd_inline_to_workqueue(io, CRYPT_PATH_WORKQUEUE);
-	} else if (bio_data_dir(io->base_bio) == WRITE) {
+	if (bio_data_dir(io->base_bio) == WRITE) {
+		if (io->inl.bulk && crypt_take_slot(io)) {
+			kcryptd_inline_to_workqueue(io, CRYPT_PATH_WORKQUEUE);
+			return;
+		}
 		this_cpu_inc(io->cc->inl.path_stats->bios[CRYPT_PATH_INLINE]);
 		kcryptd_crypt_write_convert(io);
+	} else if (io->inl.bulk || unlikely(crypt_is_recheck(io))) {
+		/* A recheck that fails writes an audit record, which can sleep. */
+		kcryptd_inline_to_workqueue(io, CRYPT_PATH_WORKQUEUE);
 	} else if (!in_interrupt() && !irqs_disabled()) {
 		kcryptd_inline_read(io, CRYPT_PATH_INLINE);
 	} else {
@@ -165,6 +200,7 @@ static void crypt_inline_map(struct crypt_config *cc, struct bio *bio)
 	struct dm_crypt_io *io = dm_per_bio_data(bio, cc->per_bio_data_size);
 
 	io->inl.on = cc->inl.in_table;
+	io->inl.has_slot = false;
 	io->inl.bulk = crypt_is_bulk(cc, bio);
 	io->inl.nowait = false;
 }
@@ -222,6 +258,9 @@ static int crypt_inline_ctr(struct dm_target *ti)
 		return -EINVAL;
 	}
 
+	sema_init(&cc->inl.write_slots,
+		  clamp_t(int, 2 * num_online_cpus(),
+			  DM_CRYPT_MIN_WRITE_SLOTS, DM_CRYPT_MAX_WRITE_SLOTS));
 	cc->inl.cipher_async = crypt_cipher_is_async(cc);
 
 	cc->inl.path_stats = alloc_percpu(struct crypt_path_stats);

@@ -8,6 +8,7 @@
 
 #include <linux/device-mapper.h>
 #include <linux/llist.h>
+#include <linux/semaphore.h>
 
 struct convert_context;
 struct crypt_config;
@@ -17,6 +18,8 @@ struct dm_crypt_io;
 struct crypt_inline {
 	bool in_table;		/* the table has the option */
 	bool cipher_async;	/* the cipher may complete requests later */
+	struct semaphore write_slots;	/* for queued writes, until they go to the disk */
+	unsigned long stream_end;	/* a hint: the sector after the last of those */
 	struct crypt_path_stats __percpu *path_stats;
 };
 
@@ -24,6 +27,7 @@ struct crypt_inline {
 struct crypt_inline_io {
 	bool on;		/* the mode when the bio was mapped */
 	bool bulk;		/* worth a trip to kcryptd even so */
+	bool has_slot;		/* one of write_slots */
 	bool nowait;		/* running in a bio's completion, whatever the context */
 	struct llist_node bh_node;
 };
@@ -37,6 +41,6 @@ static void crypt_inline_map(struct crypt_config *cc, struct bio *bio);
 static void kcryptd_force_inline(struct dm_crypt_io *io);
 static bool crypt_in_completion(struct convert_context *ctx);
 static bool crypt_may_wait(struct convert_context *ctx);
-static bool crypt_skips_write_thread(struct dm_crypt_io *io);
+static void crypt_release_slot(struct dm_crypt_io *io);
 
 #endif
