@@ -9,7 +9,8 @@ MINUTES := 15
 BIN := .venv/bin
 BUILD = $(BIN)/nostall kernel build --series $(SERIES) $(if $(SOURCE),--source "$$SOURCE")
 GUEST = $(BIN)/nostall vm run --series $(SERIES)
-# A guest's tests keep about one CPU busy, so two guests share them.
+# A guest's tests keep about one CPU busy, so two guests share them. Each gets one thread: an
+# emulated CPU spins while it waits for another that has no core.
 DISK_TESTS := crypt or inline or xtsproxy
 BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\n' -n 1 -P 2
 # The debug kernel is slow, so it gets only the tests of our kernel code.
@@ -45,12 +46,12 @@ test: lint test-python3.9
 
 test-guest: dev dist
 	$(BUILD)
-	$(BOTH_HALVES) $(GUEST) -- pytest -q -m 'not long' tests/kernel -k
+	$(BOTH_HALVES) $(GUEST) --one-thread -- pytest -q -m 'not long' tests/kernel -k
 	$(GUEST) --clock instructions -- pytest -q tests/kernel/test_tcp_never_worse.py -k tick
 
 test-debug: dev
 	$(BUILD) --flavour debug
-	$(BOTH_HALVES) $(GUEST) --flavour debug --timeout 14400 -- \
+	$(BOTH_HALVES) $(GUEST) --one-thread --flavour debug --timeout 14400 -- \
 		pytest -q -m 'not long' $(KERNEL_CODE) tests/kernel -k
 
 test-series: all-tools test-guest test-debug

@@ -2,6 +2,7 @@
 """nostall vm"""
 
 import sys
+from dataclasses import replace
 
 import click
 
@@ -21,6 +22,11 @@ def vm() -> None:
 @options.flavour
 @click.option("--clock", type=click.Choice(CLOCKS), default="wall", show_default=True)
 @click.option("--cpus", type=click.IntRange(1, 64), help="[default: 2; 1 on the instruction clock]")
+@click.option(
+    "--one-thread",
+    is_flag=True,
+    help="Emulate the CPUs in turn. That is faster unless each can have a core of this machine.",
+)
 @click.option("--no-aes", is_flag=True, help="Give the guest a CPU without AES-NI.")
 @click.option(
     "--timeout",
@@ -35,6 +41,7 @@ def run(
     flavour: str,
     clock: str,
     cpus: int | None,
+    one_thread: bool,
     no_aes: bool,
     timeout: int,
     command: tuple[str, ...],
@@ -44,7 +51,7 @@ def run(
     The guest sees this machine's files. Only what it writes in the working directory is kept.
     The kernel is built first, if need be.
     """
-    machine = Machine.for_clock(clock, cpus, aes=not no_aes)
+    machine = replace(Machine.for_clock(clock, cpus, aes=not no_aes), one_thread=one_thread)
     sys.exit(
         run_in_guest(
             current_kernel(series, flavour),

@@ -16,6 +16,7 @@ class Machine:
     cpus: int = 2
     memory_mib: int = 4096
     aes: bool = True
+    one_thread: bool = False
 
     def __post_init__(self) -> None:
         if self.clock == "instructions" and self.cpus != 1:
@@ -46,8 +47,9 @@ def _escape(path: Path) -> str:
 def qemu_command(machine: Machine, accel: str, boot: Boot, ports: Mapping[str, int]) -> list[str]:
     """`ports` maps the name of each virtio serial port to the socket behind it."""
     cpu = "host" if accel == "kvm" else "max"
-    if accel == "tcg" and boot.distribution_kernel:
-        # It has static keys, which QEMU 7.2 cannot rewrite while another of its threads runs them.
+    # A distribution's kernel has static keys, which QEMU 7.2 cannot rewrite while another of its
+    # threads runs them.
+    if accel == "tcg" and (machine.one_thread or boot.distribution_kernel):
         accel += ",thread=single"
     # The debug flavour fuzzes each cipher as it loads; emulated, the default 100 rounds crawl.
     kernel_arguments = "console=ttyS0 panic=-1 oops=panic cryptomgr.fuzz_iterations=3"
