@@ -3,6 +3,7 @@
 
 import contextlib
 import ctypes
+import select
 import socket
 import time
 from pathlib import Path
@@ -81,6 +82,12 @@ class Connection(Peer):
         self.segments += 1
         assert self.segments < 50_000, "the test waits for something that does not happen"
         super().send(offset, length, flags)
+
+    def await_replies(self):
+        """A reply can wait in the qdisc while another CPU runs that."""
+        while not (segments := self.replies()):
+            assert select.select([self.tun], [], [], 10)[0], "the kernel sent nothing"
+        return segments
 
     def disconnect(self):
         assert libc.connect(self.socket.fileno(), bytes(16), 16) == 0  # AF_UNSPEC

@@ -55,7 +55,7 @@ def send_at_once(peer, packets):
 def window(peer):
     peer.replies()
     peer.send(peer.accepted - 1, 1)  # old data draws an ACK
-    return peer.replies()[-1].window
+    return peer.await_replies()[-1].window
 
 
 def autotune(peer):
@@ -160,7 +160,7 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
     assert window(connection) == 0
     connection.read(unread // 2)
     assert connection.memory > unread
-    assert [segment.window > 0 for segment in connection.replies()] == [True]
+    assert [segment.window > 0 for segment in connection.await_replies()] == [True]
     connection.finish(end)
 
 
