@@ -53,11 +53,13 @@ def test_each_variant_runs_and_ours_count_every_request(tmp_path, capsys):
     assert capsys.readouterr().out.count("(ceiling)") == 2
 
 
-def test_deep_parallel_bulk_writes_are_counted_as_queued():
+def test_deep_parallel_bulk_writes_are_each_counted():
     cell = {"patterns": ("write",), "block_kib": (128,), "depths": (4,), "jobs": (0,)}
     (each,) = measure(variants=("force-inline",), sector_bytes=(4096,), **cell)["runs"]
     assert each["jobs"] == 2
-    assert each["counters"]["workqueue"] == each["requests"] == each["bytes"] >> 17
+    counters = each["counters"]
+    assert counters["workqueue"] + counters["inline"] == each["requests"] == each["bytes"] >> 17
+    assert counters["workqueue"] > 0
 
 
 def test_probes_get_runs_of_their_own():

@@ -79,7 +79,7 @@ def wait_for_paths(wanted):
 @pytest.mark.parametrize("options", [(), NO_WORKQUEUE])
 def test_few_writes_are_queued_ahead_of_the_disk_and_a_read_gets_past_them(options):
     # The slots, and the one that the write thread is submitting.
-    size, queued = 128 * KIB, min(max(2 * os.cpu_count(), 8), 32) + 1
+    size, queued = 128 * KIB, min(2 * os.cpu_count(), 32) + 1
     parts = [random.Random(number).randbytes(size) for number in range(queued + 4)]
     with (
         disks.null_disk("task") as fast,

@@ -134,4 +134,7 @@ def missed_its_path(cell: Cell, variant: str, counters: Counter[str]) -> bool:
     wanted = counters["workqueue"] if cell.block_kib >= BULK_KIB else small
     if variant == "inline-xtsproxy" and counters["aesni"] <= counters["generic"]:
         return True
+    # Under load, the workqueue leaves any share of the bulk writes to their submitters.
+    if cell.block_kib >= BULK_KIB and cell.pattern not in READ_ONLY_PATTERNS:
+        return not wanted
     return 2 * wanted <= small + counters["workqueue"] + counters["no_simd"]

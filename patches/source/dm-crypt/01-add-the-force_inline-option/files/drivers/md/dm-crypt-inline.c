@@ -17,10 +17,9 @@
 #define DM_CRYPT_BULK_SIZE			131072
 
 /*
- * A target queues two bulk writes for each CPU, but at least enough to merge
- * into 1 MiB, and no more than a SATA disk does.
+ * A target queues two bulk writes for each CPU, and no more than a SATA disk
+ * does. Those that are ready take a full disk's tags ahead of other I/O.
  */
-#define DM_CRYPT_MIN_WRITE_SLOTS		8
 #define DM_CRYPT_MAX_WRITE_SLOTS		32
 
 /*
@@ -259,8 +258,7 @@ static int crypt_inline_ctr(struct dm_target *ti)
 	}
 
 	sema_init(&cc->inl.write_slots,
-		  clamp_t(int, 2 * num_online_cpus(),
-			  DM_CRYPT_MIN_WRITE_SLOTS, DM_CRYPT_MAX_WRITE_SLOTS));
+		  min_t(int, 2 * num_online_cpus(), DM_CRYPT_MAX_WRITE_SLOTS));
 	cc->inl.cipher_async = crypt_cipher_is_async(cc);
 
 	cc->inl.path_stats = alloc_percpu(struct crypt_path_stats);
