@@ -78,5 +78,5 @@ def test_a_message_without_its_headers_is_refused(own_source):
 def test_the_source_as_editors_save_it(own_source, newline):
     plain = manifest.patches_of("tcp")
     for file in (manifest.folder() / "series.toml", *manifest.folder().glob("source/tcp/*/*")):
-        file.write_text(file.read_text(), encoding="utf-8-sig", newline=newline)
+        file.write_bytes(file.read_text().replace("\n", newline).encode("utf-8-sig"))
     assert manifest.patches_of("tcp") == plain
