@@ -47,7 +47,7 @@ READERS = [
 
 @pytest.fixture
 def shell(tmp_path):
-    plant(tmp_path, {"mine.conf": "vm.swappiness = 17\n", "image/etc/hostname": ""})
+    plant(tmp_path, {"mine.conf": "vm.swappiness = 17\n", "image/etc/os-release": ""})
     plant(tmp_path, {"old.conf": "net.ipv4.tcp_abc = 17\n", "waivers.toml": WAIVER})
     shutil.copy(RESULT, tmp_path / "result.json")
 
