@@ -30,6 +30,7 @@ from sysctl_host import libc
 TCP = "net.ipv4.tcp_"
 KIB, MIB = 1 << 10, 1 << 20
 SIOCOUTQNSD, SO_ATTACH_FILTER, SO_SNDBUFFORCE = 0x894B, 26, 32
+SO_RCVBUFFORCE, SO_MEMINFO = 33, 55
 SYN_SENT = 2
 NOBODY = 65534
 
@@ -406,3 +407,33 @@ def test_tcp_mem_in_bytes_lets_tcp_past_the_kernels_own_limit(sockets):
     assert taken() < limit * 1.05
     with warned("beyond-ram", f"{TCP}mem = {limit} {limit} {limit}"):
         assert taken() > limit * 1.2
+
+
+@pytest.mark.long
+def test_udp_mem_in_bytes_lets_udp_past_the_kernels_own_limit(sockets):
+    with on_host():
+        limit = int(live.read("net/ipv4/udp_mem").split()[2]) * mmap.PAGESIZE
+
+    def held():
+        with socket.socket(type=socket.SOCK_DGRAM) as own:
+            own.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, limit)
+            own.bind(("127.0.0.1", 0))
+            for _ in range(limit * 5 // 4 // 60_000):
+                own.sendto(bytes(60_000), own.getsockname())
+            return struct.unpack("I", own.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 4))[0]
+
+    assert held() < limit * 1.05
+    with warned("beyond-ram", f"net.ipv4.udp_mem = {limit} {limit} {limit}"):
+        assert held() > limit * 1.2
+
+
+@pytest.mark.long
+def test_overcommit_kbytes():
+    def allocate(_):
+        return mmap.mmap(-1, total_ram() // 50, mmap.MAP_PRIVATE)
+
+    text = f"vm.overcommit_kbytes = {total_ram() // 5 // KIB}; vm.overcommit_memory = 2"
+    # Any write to the one key sets the other to 0.
+    with live.temporarily(live.path_of("vm.overcommit_ratio"), "50"):
+        assert count_in_child(allocate, 25, text) <= 10
+    assert count_in_child(allocate, 25) == 25
