@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from booted import KERNEL
 from nostall.sysctl import live
 from nostall_bench.tcp.peer import FIN, MSS, WARM_UP
 from scripted_peer import (
@@ -25,6 +26,17 @@ from scripted_peer import (
 )
 
 HOLE = WARM_UP
+# Older kernels put a segment into an empty receive queue without making room for it.
+EMPTY_QUEUE_MAKES_ROOM = KERNEL >= (6, 5)
+
+
+def send_in_order(connection, length):
+    """At the first hole, and so that the kernel must make room for it."""
+    if EMPTY_QUEUE_MAKES_ROOM:
+        connection.send(HOLE, length)
+    else:
+        connection.send(HOLE, 1)
+        connection.send(HOLE + 1, length - 1)
 
 
 @pytest.fixture
@@ -68,10 +80,10 @@ def test_loose_data_behind_a_long_stretch_of_gaps_is_reached(connection):
 @pytest.mark.parametrize("buffer", [BUFFER, 4 * BUFFER])
 def test_the_work_does_not_grow_with_the_buffer(connection, slices, buffer):
     connection.set_buffer(buffer)
-    end = connection.spend_overdraft(connection.fill_with_gaps(HOLE + 2, buffer))
+    end = connection.spend_overdraft(connection.fill_with_gaps(HOLE + 4, buffer))
     before = connection.memory
-    connection.send(HOLE, 1)
-    assert connection.accepted == HOLE + 1
+    send_in_order(connection, 2)
+    assert connection.accepted == HOLE + 2
     assert max(event["cost"] for event in slices()) <= SMALLEST_SLICE
     evicted = counters()["TCPCollapseSliceEvicted"]
     assert SMALLEST_BATCH <= evicted < SMALLEST_BATCH + 2000
@@ -84,7 +96,7 @@ def test_a_shrunk_buffer_gives_way_a_batch_at_a_time(connection):
     connection.set_buffer(BUFFER // 16)
     end = connection.spend_overdraft(end)
     before = connection.memory
-    connection.send(HOLE, MSS)
+    send_in_order(connection, MSS)
     assert connection.accepted == HOLE + MSS
     assert before - 2 * SMALLEST_BATCH < connection.memory < before
     connection.finish(end)
@@ -120,7 +132,8 @@ def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_wat
             connection.read(BUFFER)
         idle = idle + 1 if connection.accepted == start else 0
         assert idle < 3
-    assert counters()["TCPCollapseOverdraft"] + counters()["TCPCollapseSliceEvicted"] > 0
+    if EMPTY_QUEUE_MAKES_ROOM:
+        assert counters()["TCPCollapseOverdraft"] + counters()["TCPCollapseSliceEvicted"] > 0
     connection.finish(end)
 
 
@@ -144,7 +157,7 @@ def test_a_hole_stays_in_the_window_while_the_reader_waits_for_more(
 def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):
     end = connection.fill_with_gaps(HOLE + 2 * MSS, BUFFER * 3 // 4)
     starve()
-    connection.send(HOLE, MSS)
+    send_in_order(connection, MSS)
     assert SMALLEST_BATCH <= counters()["TCPCollapseSliceEvicted"] < SMALLEST_BATCH + 2000
     assert connection.memory > LIMIT
     assert connection.accepted == HOLE + MSS
