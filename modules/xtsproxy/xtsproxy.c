@@ -19,6 +19,7 @@
 #include <linux/mutex.h>
 #include <linux/notifier.h>
 #include <linux/percpu.h>
+#include <linux/workqueue.h>
 #include <asm/simd.h>
 
 #include "compat.h"
@@ -33,8 +34,8 @@ struct xtsproxy_ctx {
 /*
  * The drivers are chosen at load time, and held. That also registers a generic
  * xts(aes) above our priority, so that a user who asks for any synchronous
- * xts(aes) does not get the proxy for want of another match. After an AES-NI
- * driver has arrived, the next user chooses again.
+ * xts(aes) does not get the proxy for want of another match. They are chosen
+ * again when an AES-NI driver arrives, which can also unregister that xts(aes).
  */
 static DEFINE_MUTEX(choice_lock);
 static atomic_t aesni_arrived;
@@ -115,12 +116,31 @@ static int xtsproxy_choose(void)
 	return 0;
 }
 
+/* Under choice_lock. If it fails, the next user tries again. */
+static void xtsproxy_catch_up(void)
+{
+	if (atomic_xchg(&aesni_arrived, 0) && xtsproxy_choose())
+		atomic_set(&aesni_arrived, 1);
+}
+
+static void xtsproxy_choose_again(struct work_struct *work)
+{
+	mutex_lock(&choice_lock);
+	xtsproxy_catch_up();
+	mutex_unlock(&choice_lock);
+}
+
+static DECLARE_WORK(choice_work, xtsproxy_choose_again);
+
+/* Choosing can wait for this notifier's chain, so it is left to a worker. */
 static int xtsproxy_notice(struct notifier_block *block, unsigned long event, void *data)
 {
 	const struct crypto_alg *alg = data;
 
-	if (event == CRYPTO_MSG_ALG_LOADED && xtsproxy_is_aesni(alg->cra_driver_name))
+	if (event == CRYPTO_MSG_ALG_LOADED && xtsproxy_is_aesni(alg->cra_driver_name)) {
 		atomic_set(&aesni_arrived, 1);
+		schedule_work(&choice_work);
+	}
 
 	return NOTIFY_DONE;
 }
@@ -155,8 +175,7 @@ static int xtsproxy_init_tfm(struct crypto_skcipher *tfm)
 	int err;
 
 	mutex_lock(&choice_lock);
-	if (atomic_xchg(&aesni_arrived, 0) && xtsproxy_choose())
-		atomic_set(&aesni_arrived, 1);
+	xtsproxy_catch_up();
 	err = xtsproxy_alloc_children(tfm);
 	mutex_unlock(&choice_lock);
 
@@ -284,6 +303,13 @@ MODULE_PARM_DESC(aesni_driver, "The AES-NI or VAES driver, if any (read-only)");
 module_param_cb(generic_driver, &driver_ops, generic_driver, 0444);
 MODULE_PARM_DESC(generic_driver, "The generic driver (read-only)");
 
+static void xtsproxy_drop_choice(void)
+{
+	crypto_unregister_notifier(&xtsproxy_notifier);
+	cancel_work_sync(&choice_work);
+	xtsproxy_free_children(&chosen);
+}
+
 static int __init xtsproxy_init(void)
 {
 	int err;
@@ -299,10 +325,8 @@ static int __init xtsproxy_init(void)
 
 	if (!err)
 		err = crypto_register_skcipher(&xtsproxy_alg);
-	if (err) {
-		crypto_unregister_notifier(&xtsproxy_notifier);
-		xtsproxy_free_children(&chosen);
-	}
+	if (err)
+		xtsproxy_drop_choice();
 
 	return err;
 }
@@ -310,8 +334,7 @@ static int __init xtsproxy_init(void)
 static void __exit xtsproxy_exit(void)
 {
 	crypto_unregister_skcipher(&xtsproxy_alg);
-	crypto_unregister_notifier(&xtsproxy_notifier);
-	xtsproxy_free_children(&chosen);
+	xtsproxy_drop_choice();
 }
 
 module_init(xtsproxy_init);

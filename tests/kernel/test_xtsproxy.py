@@ -5,6 +5,7 @@ import contextlib
 import random
 import re
 import socket
+import time
 
 import cryptography_vectors
 import pytest
@@ -67,6 +68,10 @@ def test_it_finds_aesni_that_is_loaded_after_it(unloaded):
         expected = transform(PROXY, bytes(range(64)), bytes(512))
         assert parameter("aesni_driver") == ""
     drivers.load_the_cpus_own()
+    deadline = time.monotonic() + 30
+    while HAS_AESNI and not parameter("aesni_driver"):
+        assert time.monotonic() < deadline, "it waits for a user before it chooses again"
+        time.sleep(0.01)
     counts = mapper.xtsproxy_counts()
     assert transform(PROXY, bytes(range(64)), bytes(512)) == expected
     counts["aesni" if HAS_AESNI else "generic"] += 1
