@@ -3,10 +3,13 @@
 
 import contextlib
 import json
+import os
 import shlex
 import shutil
 import subprocess
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -15,9 +18,14 @@ import disks
 from disks import is_on
 from nostall import process
 from nostall.cli.crypt import crypt
-from nostall.crypt import devices, mapper, persist
+from nostall.crypt import devices, header, mapper, persist
+from nostall.crypt.advice import upstream_flags
+from nostall.crypt.table import NO_WORKQUEUE
+from nostall.crypt.volume import describe
 from nostall.errors import NostallError
+from nostall.metrics import volumes
 from nostall.process import run
+from nostall_bench.crypt.disks import ram_disk
 
 
 def nostall_crypt(*arguments):
@@ -58,6 +66,7 @@ def test_status_follows_the_switch(disk):
             "refusal": None,
             "persistent": False,
             "paths": {"inline": 0, "softirq": 0, "workqueue": 0, "no_simd": 0},
+            "stored_flags": None,
             "mode": "workqueues",
             "advice": None,
         }
@@ -180,8 +189,56 @@ def test_a_rule_is_for_its_own_volume_alone():
             rules()[0].unlink()
 
 
+def test_looking_at_volumes_does_not_make_a_thin_pool_commit(disk):
+    with (
+        ram_disk(8) as ram,
+        mapper.created("metadata", f"0 8192 linear {ram} 0\n") as metadata,
+        mapper.created("data", f"0 4096 linear {ram} 8192\n") as data,
+        mapper.created("pool", f"0 4096 thin-pool {metadata} {data} 128 0\n"),
+        disks.luks_open(disk),
+    ):
+        run("dmsetup", "message", "pool", 0, "create_thin", 0)
+        counts = Path(f"/sys/block/dm-{os.minor(metadata.stat().st_rdev)}/stat")
+
+        def writes():
+            return counts.read_text().split()[4]
+
+        before = writes()
+        assert status()[0]["name"] == "ours"
+        assert list(volumes.of_host())
+        assert writes() == before
+        run("dmsetup", "status", "pool")
+        assert writes() != before
+
+
+OURS = {"no-read-workqueue", "no-write-workqueue"}
+INTEGRITY = ("--integrity=hmac-sha256", "--integrity-no-wipe")
+
+
+@pytest.mark.parametrize(
+    ("made_with", "opened_with", "stored"),
+    [
+        ((), (), OURS),
+        (("--label=x\nFlags: allow-discards",), ("--allow-discards",), set()),
+        ((), ("--allow-discards", "--persistent"), {"allow-discards", *OURS}),
+        (INTEGRITY, ("--integrity-no-journal", "--persistent"), {"no-journal", *OURS}),
+    ],
+    ids=["none", "in-use", "stored", "no-journal"],
+)
+def test_the_offered_refresh_changes_no_other_flag(made_with, opened_with, stored):
+    with disks.null_disk("task") as disk:
+        disks.luks_format(disk, 2, *made_with)
+        with disks.luks_open(disk, *opened_with):
+            device = devices.find("ours")
+            before = replace(describe(device), stored_flags=header.stored_flags(device))
+            run(*shlex.split(upstream_flags(before).command), stdin=disks.PASSPHRASE)
+            assert set(describe(device).options) == {*before.options, *NO_WORKQUEUE}
+        metadata = json.loads(run("cryptsetup", "luksDump", "--dump-json-metadata", disk))
+    assert set(metadata["config"].get("flags", ())) == stored
+
+
 def test_an_unpatched_kernel_is_offered_upstreams_flags(disk):
-    with disks.luks_open(disk, "--allow-discards"):
+    with disks.luks_open(disk, "--allow-discards", "--persistent"):
         if is_on() is not None:
             pytest.skip("tests/lab runs this on the stock kernel")
         with pytest.raises(NostallError, match="no force_inline patch") as refusal:

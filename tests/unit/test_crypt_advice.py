@@ -61,13 +61,30 @@ def test_advice(described, has_aes, codes):
 
 
 def test_the_offered_command_keeps_other_flags_and_quotes_the_name():
-    odd = replace(VOLUME, name="a b;$(c)", options=("allow_discards", "sector_size:4096"))
+    options = ("allow_discards", "sector_size:4096")
+    odd = replace(VOLUME, name="a b;$(c)", options=options, stored_flags=("allow-discards",))
     assert shlex.split(upstream_flags(odd).command) == [
         *("cryptsetup", "refresh", "--allow-discards", "--perf-no_read_workqueue"),
         *("--perf-no_write_workqueue", "--persistent", "a b;$(c)"),
     ]
     assert "--persistent" not in upstream_flags(replace(VOLUME, kind="LUKS1")).command
     assert upstream_flags(replace(VOLUME, kind="PLAIN")).command is None
+
+
+@pytest.mark.parametrize(
+    ("options", "stored", "stores"),
+    [
+        ((), (), True),
+        (("high_priority",), ("high_priority", "no-read-workqueue"), True),
+        (("allow_discards",), (), False),
+        ((), ("allow-discards",), False),
+        ((), ("a-later-flag",), False),
+        ((), None, False),
+    ],
+)
+def test_flags_are_stored_only_if_no_other_would_change(options, stored, stores):
+    offer = upstream_flags(replace(VOLUME, options=options, stored_flags=stored))
+    assert ("--persistent" in offer.command, "crypttab" in offer.text) == (stores, not stores)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,11 @@ CRYPTSETUP_FLAGS = {"allow_discards": "--allow-discards"} | {
     option: f"--perf-{option}"
     for option in ("same_cpu_crypt", "submit_from_crypt_cpus", "high_priority", *NO_WORKQUEUE)
 }
+# Each table option's name in a LUKS2 header.
+_STORED_AS = {option: option.replace("_", "-") for option in CRYPTSETUP_FLAGS} | {
+    "high_priority": "high_priority"
+}
+_NO_JOURNAL = "no-journal"  # of the dm-integrity device below, so not among the options
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,18 @@ def _refresh(volume: Volume, *added: str, persistent: bool = False) -> str | Non
         return None
     wanted = (*volume.options, *added)
     flags = [flag for option, flag in CRYPTSETUP_FLAGS.items() if option in wanted]
-    if persistent and volume.kind == "LUKS2":
+    if persistent:
+        flags += ["--integrity-no-journal"] * (_NO_JOURNAL in (volume.stored_flags or ()))
         flags.append("--persistent")
     return shlex.join(["cryptsetup", "refresh", *flags, volume.name])
+
+
+def _header_agrees(volume: Volume) -> bool:
+    """`--persistent` replaces the header's flags with those in use, so they must be the same."""
+    if volume.kind != "LUKS2" or volume.stored_flags is None:
+        return False
+    in_use = {_STORED_AS[option] for option in volume.options if option in _STORED_AS}
+    return in_use ^ set(volume.stored_flags) <= {_NO_JOURNAL, *map(_STORED_AS.get, NO_WORKQUEUE)}
 
 
 def has_upstream_flags(volume: Volume) -> bool:
@@ -46,9 +60,9 @@ def iv_can_sleep(volume: Volume) -> bool:
 
 def upstream_flags(volume: Volume) -> Advice:
     text = "Upstream's flags skip the queues, and need no patch."
-    if volume.kind != "LUKS2":
+    if not (persistent := _header_agrees(volume)):
         text += " For each opening, add no-read-workqueue,no-write-workqueue to /etc/crypttab."
-    return Advice("upstream-flags", text, _refresh(volume, *NO_WORKQUEUE, persistent=True))
+    return Advice("upstream-flags", text, _refresh(volume, *NO_WORKQUEUE, persistent=persistent))
 
 
 def _on_queues(volume: Volume) -> Iterator[Advice]:

@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from nostall import process
+from nostall.crypt import mapper
 from nostall.errors import NostallError
 
 SYS_BLOCK = Path("/sys/block")
@@ -48,8 +48,7 @@ def crypt_devices() -> list[Device]:
     if not (devices := _mapped_devices()):
         return []
     _require_root()
-    listing = process.run("dmsetup", "ls", "--target=crypt", "--manglename=none")
-    names = {line.rpartition("\t")[0] for line in listing.splitlines()}
+    names = {line.rpartition("\t")[0] for line in mapper.of_all_volumes("ls").splitlines()}
     return [device for device in devices if device.name in names]
 
 

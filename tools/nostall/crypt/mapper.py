@@ -46,6 +46,12 @@ class InlineStatus:
         return {name: status for name, lines in targets.items() if (status := cls.parse(lines))}
 
 
+def of_all_volumes(command: str) -> str:
+    """`ls` or `status`. dmsetup asks every device, and without --noflush a thin pool commits."""
+    # Otherwise one volume with an unusual name makes dmsetup fail for all.
+    return process.run("dmsetup", command, "--noflush", "--target=crypt", "--manglename=none")
+
+
 def inline_status(name: str) -> InlineStatus | None:
     return InlineStatus.parse(process.run("dmsetup", "status", "--noflush", "--", name))
 

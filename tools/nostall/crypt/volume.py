@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nostall.crypt import drivers, mapper, persist
+from nostall.crypt import drivers, header, mapper, persist
 from nostall.crypt.devices import Device
 from nostall.crypt.table import NO_WORKQUEUE
 from nostall.errors import NostallError
@@ -24,6 +24,8 @@ class Volume:
     refusal: str | None
     persistent: bool
     paths: dict[str, int]
+    # Read only on a kernel without the patch: no other advice needs to wake the disk.
+    stored_flags: tuple[str, ...] | None = None
 
     @property
     def mode(self) -> str:
@@ -53,4 +55,5 @@ def describe(device: Device) -> Volume:
         refusal=facts.get("refusal"),
         persistent=persist.rule_path(device).exists(),
         paths=status.paths,
+        stored_flags=header.stored_flags(device) if status.on is None else None,
     )

@@ -4,8 +4,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from nostall import process
-from nostall.crypt.mapper import XTSPROXY_PARAMETERS, InlineStatus, xtsproxy_counts
+from nostall.crypt.mapper import XTSPROXY_PARAMETERS, InlineStatus, of_all_volumes, xtsproxy_counts
 from nostall.metrics.samples import Sample
 
 
@@ -25,9 +24,7 @@ def crypt_samples(status: str) -> Iterator[Sample]:
 def of_host() -> Iterator[Sample]:
     # A host without device-mapper volumes needs neither dmsetup nor root.
     if any(Path("/sys/block").glob("dm-*")):
-        # Otherwise one volume with an unusual name makes dmsetup fail for all.
-        status = process.run("dmsetup", "status", "--target", "crypt", "--manglename=none")
-        yield from crypt_samples(status)
+        yield from crypt_samples(of_all_volumes("status"))
     if XTSPROXY_PARAMETERS.exists():
         for route, count in xtsproxy_counts().items():
             meaning = "Cipher requests by the route that xtsproxy gave them."
