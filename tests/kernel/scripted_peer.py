@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import select
 import socket
+import struct
 import time
 from pathlib import Path
 
@@ -24,6 +25,9 @@ DROPS = ("TCPRcvQDrop", "TCPOFODrop", "OfoPruned", "TCPZeroWindowDrop")
 CLONE_NEWNET = 0x40000000
 CLOCK_MONOTONIC_COARSE = 6
 TICK = time.clock_getres(CLOCK_MONOTONIC_COARSE)
+TCP_ULP, SOL_TLS, TLS_TX, TLS_RX = 31, 282, 1, 2
+# TLS 1.2 with AES-128-GCM, and a key of zeros.
+TLS_SESSION = struct.pack("HH", 0x0303, 51) + bytes(36)
 libc = ctypes.CDLL(None)
 
 needs_shrink_window = pytest.mark.skipif(
@@ -40,6 +44,11 @@ def set_sysctl(name, value, if_present=False):
 
 def set_limit(value):
     live.path_of(profiles.COLLAPSE_LIMIT_KEY).write_text(str(value))
+
+
+def start_tls(sock, direction):
+    sock.setsockopt(socket.IPPROTO_TCP, TCP_ULP, b"tls")
+    sock.setsockopt(SOL_TLS, direction, TLS_SESSION)
 
 
 def counters():

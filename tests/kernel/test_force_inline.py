@@ -16,7 +16,7 @@ import pytest
 import disks
 from disks import ASYNC_CIPHER, KIB, digest, paths_taken
 from nostall.crypt import devices, mapper
-from nostall.crypt.table import NO_WORKQUEUE, XTSPROXY_CIPHER
+from nostall.crypt.table import XTSPROXY_CIPHER
 from nostall.process import CommandError, run
 from nostall.trace import bpftrace
 
@@ -40,7 +40,7 @@ def test_a_small_request_takes_the_nearest_legal_path(completion, read_path):
         )
 
 
-@pytest.mark.parametrize("options", [(), NO_WORKQUEUE])
+@pytest.mark.parametrize("options", [(), ("no_read_workqueue",)])
 def test_bulk_requests_go_to_the_workqueue(options):
     with (
         disks.null_disk("task") as disk,
@@ -69,6 +69,22 @@ def test_only_the_queued_paths_use_dm_crypts_threads(on, size, queued):
     assert any("[dmcrypt_write" in line for line in trace) == queued
 
 
+@pytest.mark.parametrize(
+    ("option", "path"), [("no_write_workqueue", "inline"), ("submit_from_crypt_cpus", "workqueue")]
+)
+def test_a_volume_that_opted_out_of_the_write_thread_stays_out(option, path):
+    """A throttled cgroup's write sleeps in that thread, and every other write behind it."""
+    with (
+        disks.null_disk("task") as disk,
+        disks.inline_volume(disks.table_for(disk, options=(option,))) as node,
+    ):
+        with disks.traced("block:block_bio_queue") as trace:
+            disks.write(node, 0, bytes(128 * KIB))
+        assert paths_taken() == {path: 1}
+    assert trace
+    assert not any("[dmcrypt_write" in line for line in trace)
+
+
 def wait_for_paths(wanted):
     deadline = time.monotonic() + 30
     while paths_taken() != wanted and time.monotonic() < deadline:
@@ -76,17 +92,17 @@ def wait_for_paths(wanted):
     assert paths_taken() == wanted
 
 
-@pytest.mark.parametrize("options", [(), NO_WORKQUEUE])
-def test_few_writes_are_queued_ahead_of_the_disk_and_a_read_gets_past_them(options):
+@pytest.mark.parametrize("tails", [0, 2])
+def test_few_writes_are_queued_ahead_of_the_disk_and_a_read_gets_past_them(tails):
     # The slots, and the one that the write thread is submitting.
     size, queued = 128 * KIB, min(2 * os.cpu_count(), 32) + 1
-    parts = [random.Random(number).randbytes(size) for number in range(queued + 4)]
+    parts = [random.Random(number).randbytes(size) for number in range(queued + 5)]
     with (
         disks.null_disk("task") as fast,
         disks.stalled_disk() as (stalled, resume),
         mapper.created("both", f"0 256 linear {fast} 0\n256 16128 linear {stalled} 0\n") as both,
-        disks.volume("ours", disks.table_for(both, options=options)) as node,
-        ThreadPoolExecutor(len(parts)) as pool,
+        disks.volume("ours", disks.table_for(both)) as node,
+        ThreadPoolExecutor(len(parts) + tails) as pool,
     ):
 
         def start_write(number):
@@ -99,13 +115,17 @@ def test_few_writes_are_queued_ahead_of_the_disk_and_a_read_gets_past_them(optio
             for number in range(1, queued + 1):
                 writes.append(start_write(number))
                 wait_for_paths({"workqueue": number})
-            writes.append(start_write(queued + 1))  # continues the stream, so it waits
-            writes.append(start_write(queued + 3))
-            wait_for_paths({"workqueue": queued, "inline": 1})
+            for tail in range(tails):
+                offset = (queued + 1) * size + tail * size // tails
+                pool.submit(disks.write, node, offset, bytes(size // tails))
+                wait_for_paths({"workqueue": queued, "inline": tail + 1})
+            writes.append(start_write(queued + (2 if tails else 1)))  # continues, so it waits
+            writes.append(start_write(queued + 4))
+            wait_for_paths({"workqueue": queued, "inline": tails + 1})
             assert digest(pool.submit(disks.read, node, 0, size).result(30)) == digest(parts[0])
         finally:
             resume()
-        wait_for_paths({"workqueue": queued + 2, "inline": 1})
+        wait_for_paths({"workqueue": queued + 2, "inline": tails + 1})
         for number, write in writes:
             write.result()
             assert digest(disks.read(node, number * size, size)) == digest(parts[number])

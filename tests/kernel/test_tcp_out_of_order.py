@@ -18,11 +18,13 @@ from scripted_peer import (
     SMALLEST_BATCH,
     SMALLEST_SLICE,
     TICK,
+    TLS_TX,
     counters,
     drops,
     needs_shrink_window,
     set_limit,
     set_sysctl,
+    start_tls,
 )
 
 HOLE = WARM_UP
@@ -138,20 +140,39 @@ def test_holes_get_filled_under_a_full_buffer(connection, shrink_window, low_wat
 
 
 @needs_shrink_window
-@pytest.mark.parametrize(("low_water", "stays_open"), [(1, False), (200_000, True)])
+@pytest.mark.parametrize(
+    ("low_water", "tls", "unread_segments", "stays_open"),
+    [(1, False, 1, False), (200_000, False, 1, True), (1, True, 1, True), (1, True, 50, False)],
+)
 def test_a_hole_stays_in_the_window_while_the_reader_waits_for_more(
-    connection, low_water, stays_open
+    connection, low_water, tls, unread_segments, stays_open
 ):
     connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, low_water)
-    connection.send(HOLE, 1000)
-    end = connection.fill_with_gaps(connection.send_small(20, MSS, start=HOLE + 1001) + 1, LIMIT)
+    if tls:
+        start_tls(connection.socket, TLS_TX)
+    hole = connection.send_small(unread_segments, MSS)
+    end = connection.fill_with_gaps(connection.send_small(20, MSS, start=hole + 1) + 1, LIMIT)
     set_sysctl("tcp_shrink_window", 1)
     connection.set_buffer(connection.memory + 5000)
     connection.send(end, 1)
     assert counters()["PruneCalled"] == 0
-    connection.send(HOLE + 1000, 1)
-    assert (connection.accepted > HOLE + 1000) == stays_open
+    connection.send(hole, 1)
+    assert (connection.accepted > hole) == stays_open
     connection.finish(end + 1)
+
+
+@needs_shrink_window
+def test_a_hole_smaller_than_the_windows_unit_stays_in_it_too(connection):
+    connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 200_000)
+    hole = connection.send_small(1, MSS)
+    connection.send(hole + 1, 60_000)
+    set_sysctl("tcp_shrink_window", 1)
+    connection.set_buffer(connection.memory + 1000)
+    connection.send(hole - 1, 1)  # an old byte, to have the window sent again
+    assert counters()["PruneCalled"] == 0
+    connection.send(hole, 1)
+    assert connection.accepted == hole + 60_001
+    connection.finish(hole + 60_001)
 
 
 def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):

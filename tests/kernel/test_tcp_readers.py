@@ -14,13 +14,10 @@ import pytest
 
 import sockmap
 from nostall_bench.tcp.peer import MSS, STREAM, URG, WARM_UP
-from scripted_peer import BUFFER, counters, drops, set_limit
+from scripted_peer import BUFFER, TLS_RX, TLS_TX, counters, drops, set_limit, start_tls
 
 SIOCATMARK = 0x8905
-TCP_ULP, TCP_ZEROCOPY_RECEIVE = 31, 35
-SOL_TLS, TLS_TX, TLS_RX = 282, 1, 2
-# TLS 1.2 with AES-128-GCM, and a key of zeros.
-TLS_SESSION = struct.pack("HH", 0x0303, 51) + bytes(36)
+TCP_ZEROCOPY_RECEIVE = 35
 
 
 def slice_between_reads(connection, size=3333):
@@ -108,11 +105,6 @@ def test_urgent_data_inside_a_slice(connection, inline):
         connection.check(connection.socket.recv(1, socket.MSG_OOB))
         connection.read_so_far += 1
     connection.finish(end)
-
-
-def start_tls(sock, direction):
-    sock.setsockopt(socket.IPPROTO_TCP, TCP_ULP, b"tls")
-    sock.setsockopt(SOL_TLS, direction, TLS_SESSION)
 
 
 def tls_records(plaintext):

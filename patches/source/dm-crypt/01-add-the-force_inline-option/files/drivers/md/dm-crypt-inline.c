@@ -71,17 +71,20 @@ static bool crypt_may_wait(struct convert_context *ctx)
 static bool crypt_take_slot(struct dm_crypt_io *io)
 {
 	struct crypt_inline *inl = &io->cc->inl;
-	bool full = down_trylock(&inl->write_slots);
+	bool continues = READ_ONCE(inl->stream_end) == (unsigned long)io->sector;
+	bool taken = io->inl.bulk && !down_trylock(&inl->write_slots);
 
-	if (full && READ_ONCE(inl->stream_end) != (unsigned long)io->sector)
-		return false;
+	/* The small tail of a split bio is part of the stream too. */
+	if (taken || continues)
+		WRITE_ONCE(inl->stream_end, io->sector + bio_sectors(io->base_bio));
 
-	WRITE_ONCE(inl->stream_end, io->sector + bio_sectors(io->base_bio));
-	if (full)
+	if (!taken && continues && io->inl.bulk) {
 		down(&inl->write_slots);
+		taken = true;
+	}
 
-	io->inl.has_slot = true;
-	return true;
+	io->inl.has_slot = taken;
+	return taken;
 }
 
 static void crypt_release_slot(struct dm_crypt_io *io)
@@ -153,7 +156,7 @@ static void kcryptd_bh(struct tasklet_struct *t)
 static void kcryptd_force_inline(struct dm_crypt_io *io)
 {
 	if (bio_data_dir(io->base_bio) == WRITE) {
-		if (io->inl.bulk && crypt_take_slot(io)) {
+		if (crypt_take_slot(io)) {
 			kcryptd_inline_to_workqueue(io, CRYPT_PATH_WORKQUEUE);
 			return;
 		}
@@ -178,8 +181,11 @@ static void kcryptd_force_inline(struct dm_crypt_io *io)
 
 static bool crypt_is_bulk(struct crypt_config *cc, struct bio *bio)
 {
-	/* Writes to a zoned device must stay in order, whatever their size. */
-	if (bio_data_dir(bio) == WRITE && test_bit(DM_CRYPT_WRITE_INLINE, &cc->flags))
+	/*
+	 * In the write thread, one throttled cgroup would hold up the others.
+	 * A zoned device has this flag too, as its writes must stay in order.
+	 */
+	if (bio_data_dir(bio) == WRITE && test_bit(DM_CRYPT_NO_WRITE_WORKQUEUE, &cc->flags))
 		return false;
 
 	/* bio_put() warns if a softirq ends the tail of a large io_uring read. */

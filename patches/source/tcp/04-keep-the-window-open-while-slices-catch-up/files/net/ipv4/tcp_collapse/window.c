@@ -6,16 +6,22 @@
  * against what later slices and evictions will free.
  */
 
+#include <linux/sizes.h>
+
 #include "compat.h"
 #include "slice.h"
 
 /* A low-water mark, or an upper layer that waits for a whole record, can leave
- * the reader asleep with data unread.
+ * the reader asleep with data unread. No record is longer than 64 KiB.
  */
 static bool tcp_reader_can_go_on(const struct sock *sk)
 {
-	return tcp_unread(tcp_sk(sk)) >= READ_ONCE(sk->sk_rcvlowat) &&
-	       (!inet_csk(sk)->icsk_ulp_ops || sk_is_mptcp(sk));
+	u32 needed = READ_ONCE(sk->sk_rcvlowat);
+
+	if (inet_csk(sk)->icsk_ulp_ops && !sk_is_mptcp(sk))
+		needed = max_t(u32, needed, SZ_64K);
+
+	return tcp_unread(tcp_sk(sk)) >= needed;
 }
 
 /* A closed window reopens once a sixteenth of the buffer is free. If the buffer
@@ -39,12 +45,12 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 	if (!after(seq, tp->rcv_nxt))
 		return 0;
 
-	/* Rounding up moves the right edge. If that went on while data waits
-	 * for the reader, a peer could make the window creep for ever. A
-	 * subflow cannot tell whether any does.
+	/* Rounding up moves the right edge. If that went on while the reader
+	 * has enough to read, a peer could make the window creep for ever. A
+	 * subflow cannot tell whether it has.
 	 */
 	window = min(seq - tp->rcv_nxt, tp->window_clamp);
-	if (tcp_unread(tp) || sk_is_mptcp(sk))
+	if (tcp_reader_can_go_on(sk) || sk_is_mptcp(sk))
 		return round_down(window, unit);
 
 	return round_up(window, unit);
