@@ -15,6 +15,7 @@ from nostall_bench import result
 from nostall_bench.crypt import cpu, figures
 from nostall_bench.crypt.disks import ram_disk
 from nostall_bench.crypt.settings import OURS, PUBLISHED, VARIANTS
+from nostall_bench.crypt.tail.settings import TailSettings
 from nostall_bench.report import terminal, views
 from nostall_bench.run import measuring
 
@@ -51,6 +52,18 @@ def test_each_variant_runs_and_ours_count_every_request(tmp_path, capsys):
     result.save(measured, tmp_path / "result.json")
     terminal.show(views.load(tmp_path / "result.json"))
     assert capsys.readouterr().out.count("(ceiling)") == 2
+
+
+def test_the_tail_workload_reads_beside_both_writers_and_leaves_nothing_behind():
+    before = machine_state(), Path("/proc/mounts").read_text()
+    settings = TailSettings(variants=("inline-and-flags",), disks=("slow",), bulk_mib=16)
+    buffered, direct = measuring.measure(settings)["runs"]
+    assert (machine_state(), Path("/proc/mounts").read_text()) == before
+    assert buffered["submit_ns"] == 0 < direct["submit_ns"]
+    for each in (buffered, direct):
+        counted = each["counters"]
+        assert counted["softirq"] + counted["no_simd"] >= each["reads"]
+        assert counted["inline"] > 0 == counted["workqueue"]
 
 
 def test_deep_parallel_bulk_writes_are_each_counted():

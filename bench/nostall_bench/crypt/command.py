@@ -9,6 +9,7 @@ import click
 
 from nostall.errors import NostallError
 from nostall_bench.crypt.settings import PATTERNS, PUBLISHED, SCRATCH_DISKS, VARIANTS, CryptSettings
+from nostall_bench.crypt.tail.settings import TailSettings
 
 # A real disk has a cache to outrun, and the instruction clock needs no repeats.
 ON_A_DEVICE = {"disks": ("device",), "disk_mib": 1024, "milliseconds": 1000}
@@ -59,10 +60,22 @@ def _check(settings: CryptSettings, chosen: dict[str, Any], vm: bool) -> None:
 @click.option("--overwrite", is_flag=True, help="Write to --device too, destroying what is there.")
 @click.option("--trace", is_flag=True, help="Add a latency histogram of the first cell.")
 @click.option("--profile", is_flag=True, help="Add a CPU profile of the first cell.")
+@click.option(
+    "--tail", is_flag=True, help="Instead, time small reads from ext4 beside bulk writes."
+)
 @click.pass_context
-def crypt(context: click.Context, /, published: bool, **rest: Any) -> CryptSettings:
+def crypt(
+    context: click.Context, /, published: bool, tail: bool = False, **rest: Any
+) -> CryptSettings | TailSettings:
     """fio on dm-crypt with each way of queueing. Repeat an option to choose several values."""
     given = {field.name: rest.get(field.name) for field in fields(CryptSettings)}
+    if tail:
+        rounds = given.pop("rounds") or TailSettings.rounds
+        if published or any(value not in (None, (), False) for value in given.values()):
+            raise NostallError(
+                "--tail has a fixed workload: leave out all that changes it but --rounds"
+            )
+        return TailSettings(rounds=rounds)
     given["sector_bytes"] = tuple(map(int, rest["sector_bytes"]))
     if given["device"] == "":
         raise NostallError("--device is empty: name a block device, or leave the option out")

@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The dm-crypt harness, put together."""
+"""The dm-crypt harness and its tail workload, put together."""
 
 from nostall_bench.crypt import command, figures, plots, runs, scenario, summary
 from nostall_bench.crypt.settings import OURS, CryptSettings
+from nostall_bench.crypt.tail import runs as tail_runs
+from nostall_bench.crypt.tail import scenario as tail_scenario
+from nostall_bench.crypt.tail import settings as tail_settings
+from nostall_bench.crypt.tail import summary as tail_summary
 from nostall_bench.harness import Harness, Summary
 
 CRYPT = Harness(
@@ -19,4 +23,17 @@ CRYPT = Harness(
     ),
     command.crypt,
 )
-HARNESSES = (CRYPT,)
+# Its command is `crypt --tail`.
+TAIL = Harness(
+    tail_settings.TailSettings,
+    tail_runs.Run,
+    tail_scenario.run,
+    Summary(
+        "dm-crypt: small reads beside bulk writes",
+        tail_summary.verdict,
+        tail_summary.series,
+        pairs=[("no-workqueue", ours) for ours in tail_settings.OURS],
+        plots=tail_summary.draw,
+    ),
+)
+HARNESSES = (CRYPT, TAIL)

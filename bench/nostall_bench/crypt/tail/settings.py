@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the tail workload can be asked to run."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nostall_bench.harness import Settings
+
+BOTH = "inline-and-flags"
+OURS = ("force-inline", BOTH)
+SLOW_MIB_PER_SECOND = 50
+
+
+@dataclass(frozen=True)
+class TailSettings(Settings):
+    harness: ClassVar[str] = "crypt-tail"
+    amounts: ClassVar[Collection[str]] = ("rounds", "variants")
+
+    variants: Sequence[str] = ("default", "no-workqueue", *OURS)
+    disks: Sequence[str] = ("fast", "slow")
+    writers: Sequence[str] = ("buffered", "direct")
+    bulk_mib: int = 192
+    rounds: int = 1
+
+    @property
+    def footprint(self) -> str:
+        return "makes disks in memory, mounts volumes on them, and loads the CPUs"
+
+    def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
+        cells = itertools.product(self.disks, self.writers, set(self.variants) - set(skipped))
+        return len(list(cells)) * self.rounds
+
+    @property
+    def load_seconds(self) -> int:
+        return self.planned_runs(1, ()) * (self.bulk_mib // SLOW_MIB_PER_SECOND + 1)
