@@ -25,6 +25,7 @@ import pytest
         ("bench crypt --vm --device /dev/null", "drop --disk and --vm"),
         ("bench crypt --vm --overwrite", "name it with --device"),
         ("bench crypt --vm --block-kib 6", "not whole 4096-byte sectors"),
+        ("bench crypt --vm --tail --depth 4", "--tail has a fixed workload"),
         ("bench connect", "add --vm"),
         ("bench sendbuf --vm --rounds 0", "not in the range"),
         ("kernel build --flavour debian --series 7.3", "choose 6.1 or 6.12"),

@@ -14,6 +14,7 @@ from nostall_bench.report import page, plots, views
 CAPTIONS = {
     "connect": ["connect() as 2000 ports fill"],
     "crypt": [*["Throughput on the instruction clock", "fio's latency"] * 3, "A request's time"],
+    "crypt-tail": ["The worst read on the instruction clock"] * 4,
     "priority": ["The wait for the urgent response"],
     "sendbuf": ["TCP's memory"],
     "tcp": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
@@ -124,6 +125,14 @@ def test_crypt_draws_a_cells_throughput_and_tail(saved_result, number, cell):
     assert curves(axes) == {
         name: list(enumerate(run[f"{rank}_ns"] for rank in ranks)) for name, run in runs.items()
     }
+
+
+def test_the_tail_workload_draws_each_variants_worst_read(saved_result):
+    saved = saved_result("crypt-tail")
+    cell = (run for run in saved["runs"] if (run["disk"], run["writer"]) == ("slow", "buffered"))
+    assert_dots_and_bars(
+        *axes_of(saved, 2), {run["variant"]: [run["worst_ns"] / 1e6] for run in cell}
+    )
 
 
 def test_crypt_draws_the_traced_requests(saved_result):

@@ -17,9 +17,11 @@ WORST = Metric("worst read", "ms", more_is_better=False)
 FIGURES: dict[Metric, Callable[[Run], float | None]] = {
     Metric("p50 read", "ms", more_is_better=False): lambda run: run["p50_ns"] / 1e6,
     Metric("p99 read", "ms", more_is_better=False): (
-        lambda run: run["p99_ns"] / 1e6 if run["reads"] >= 100 else None
+        # fio rounds a percentile to its bucket.
+        lambda run: min(run["p99_ns"], run["worst_ns"]) / 1e6 if run["reads"] >= 100 else None
     ),
     WORST: lambda run: run["worst_ns"] / 1e6,
+    Metric("reads made", "reads", more_is_better=True): lambda run: run["reads"],
     Metric("write and sync", "s", more_is_better=False): lambda run: run["write_ms"] / 1e3,
     Metric("longest submission", "ms", more_is_better=False): (
         lambda run: run["submit_ns"] / 1e6 or None
