@@ -4,7 +4,7 @@
 import functools
 import importlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import click
@@ -13,6 +13,7 @@ from rich.console import RenderableType
 from nostall_bench import schema
 from nostall_bench.records import AnyResult, Batches, Result, Run
 from nostall_bench.series import Series
+from nostall_bench.words import Term, Words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,6 +69,7 @@ class Summary(Generic[Run]):
     """All that is said of a result. A run can be interrupted, so any run may be missing."""
 
     title: str
+    # Its first sentence opens the report, and must stand alone.
     verdict: Callable[[Result[Run]], list[str]]
     # These make the table of medians, the CSV and `compare`.
     series: Callable[[Result[Run]], list[Series]] = lambda _: []
@@ -75,6 +77,10 @@ class Summary(Generic[Run]):
     pairs: Sequence[tuple[str, str]] = ()
     tables: Callable[[Result[Run]], list[RenderableType]] = lambda _: []
     plots: Callable[[Result[Run]], Iterable[Plot]] = lambda _: []
+    words: Words = field(default_factory=Words)
+    # What each row of `series` is, where its name does not say.
+    cases: Callable[[Result[Run]], Mapping[str, str]] = lambda _: {}
+    case_terms: Callable[[Result[Run]], list[Term]] = lambda _: []
 
 
 class CannotContinueError(Exception):

@@ -5,6 +5,7 @@ import pytest
 
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.settings import Cell, CryptSettings
+from nostall_bench.crypt.words import WORDS
 
 CELL = Cell("ram", 512, "read", 4, 1, 1)
 
@@ -33,10 +34,10 @@ def timed(variant, cell, megabytes):
 
 def test_a_saved_result_shows_upstreams_flags_beside_ours(saved, shown):
     text = shown(saved)
-    assert "no-workqueue 199.2 1.21x 18.8 18.6 20.9 26.5 20.2" in text
-    assert "force-inline 248.4 1.51x 14.8 14.7 17.0 18.3 16.5" in text
+    assert "upstream's flags 199 MB/s 1.21x 18.8 us 18.6 us 20.9 us 26.5 us 20.2 us" in text
+    assert "force_inline 248 MB/s 1.51x 14.8 us 14.7 us 17 us 18.3 us 16.5 us" in text
     assert "fio and bpftrace agree" in text
-    assert "no-workqueue, below 128 KiB, on the instruction clock: 1.18x to 1.27x in 4" in text
+    assert "below 128 KiB are 1.18 to 1.27 times as fast as with upstream's flags (4 cases" in text
     assert "did not measure" not in text
 
 
@@ -61,12 +62,12 @@ def test_runs_with_probes_do_not_count_towards_throughput(saved):
 def test_a_run_that_missed_its_path_says_so(saved, shown, variant, counters):
     for run in figures.records(saved, "timed"):
         run["counters"] |= counters if run["variant"] == variant else {}
-    assert f"{variant} did not measure its own path on the RAM disk" in shown(saved)
+    assert f"{WORDS.variant(variant)} did not measure its own path, in: 4 KiB reads" in shown(saved)
 
 
 def test_a_row_has_no_percentile_that_its_run_was_too_short_for(saved, shown):
     saved["runs"] = [timed("default", CELL, 20)]
-    assert "default 20.0 1.00x 1.0 2.0 3.0 - 3000" in shown(saved)
+    assert "default 20.0 MB/s 1.00x 1 us 2 us 3 us - 3 ms" in shown(saved)
 
 
 @pytest.mark.parametrize(
@@ -90,9 +91,9 @@ def test_the_ceiling(changes, expected):
 @pytest.mark.parametrize(
     ("ours", "verdict"),
     [
-        ([97] * 6, "in 2 cells (2 worse)"),
-        ([99] * 6, "in 2 cells (2 no difference)"),
-        ([90] * 6 + [101], "in 2 cells (2 inconclusive)"),
+        ([97] * 6, "(2 cases: 2 worse;"),
+        ([99] * 6, "(2 cases: 2 no difference;"),
+        ([90] * 6 + [101], "(2 cases: 2 inconclusive;"),
         ([50] * 5, "2 had too few runs to tell"),
     ],
 )

@@ -46,15 +46,13 @@ def python(tmp_path):
 
 def test_it_gets_its_command_table_csv_plot_and_comparison(python, tmp_path):
     shown = python("-m", "nostall", "bench", "naps", "--nap-ms=1", "--out=a.json")
-    assert re.search(r"(?s)1 ms\n.*lateness +sleep .*lateness +spin/sleep", shown)
+    assert re.search(r"(?s)1 ms: lateness\n.*\nsleep .*\nspin against sleep", shown)
     assert "--vm" not in python("-m", "nostall", "bench", "naps", "--help")
     exported = python("-m", "nostall", "report", "a.json", "--csv=-", "--html=a.html")
     rows = [(row["variant"], row["n"]) for row in csv.DictReader(exported.splitlines())]
     assert rows == [("sleep", "6"), ("spin", "6")]
     assert '<img alt="How late a wait ends.' in (tmp_path / "a.html").read_text()
-    assert re.search(
-        r"lateness +spin +1.00 ", python("-m", "nostall", "compare", "a.json", "a.json")
-    )
+    assert re.search(r"(?m)^spin +1.00x ", python("-m", "nostall", "compare", "a.json", "a.json"))
 
 
 def test_the_command_that_a_guest_is_given_prints_its_runs(python):

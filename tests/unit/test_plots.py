@@ -13,13 +13,32 @@ from nostall_bench.report import page, plots, views
 # The captions of each saved result's plots begin with these.
 CAPTIONS = {
     "connect": ["connect() as 2000 ports fill"],
-    "crypt": [*["Throughput on the instruction clock", "fio's latency"] * 3, "A request's time"],
+    "crypt": [
+        *["Throughput on the instruction clock", "The wait for a request"] * 3,
+        "A request's time",
+    ],
     "crypt-tail": ["The worst read on the instruction clock"] * 4,
     "priority": ["The wait for the urgent response"],
     "sendbuf": ["TCP's memory"],
     "tcp": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
     "tcp-calibration": [],
     "tcp-path": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
+}
+LABELS = {
+    "off": "limit off",
+    "skip": "drop instead (Cloudflare's method)",
+    "ours": "limit on",
+    "plain": "no encryption",
+    "default": "the default",
+    "no-workqueue": "upstream's flags",
+    "force-inline": "force_inline",
+    "inline-xtsproxy": "force_inline and xtsproxy",
+    "inline-and-flags": "force_inline and the flags",
+    "wider-range": "a wider range",
+    "socket-option": "a socket option",
+    "http2-priority": "the profile",
+    "unlimited": "no cap",
+    "notsent-lowat": "a cap",
 }
 
 
@@ -37,7 +56,7 @@ def curves(axes):
 
 def by_variant(runs):
     names = dict.fromkeys(run["variant"] for run in runs)
-    return {name: [run for run in runs if run["variant"] == name] for name in names}
+    return {LABELS[name]: [run for run in runs if run["variant"] == name] for name in names}
 
 
 def assert_dots_and_bars(axes, values):
@@ -86,7 +105,9 @@ def test_sendbuf_draws_the_memory_of_every_run(saved_result):
         for text, line in zip(legend.get_texts(), legend.get_lines(), strict=True)
     }
     assert len(set(colours.values())) == 2
-    assert [line.get_color() for line in axes.lines] == [colours[run["variant"]] for run in runs]
+    assert [line.get_color() for line in axes.lines] == [
+        colours[LABELS[run["variant"]]] for run in runs
+    ]
 
 
 def test_priority_draws_the_wait_of_every_run(saved_result):
@@ -115,9 +136,9 @@ def test_connect_draws_the_median_of_each_band(saved_result):
 def test_crypt_draws_a_cells_throughput_and_tail(saved_result, number, cell):
     saved = saved_result("crypt")
     timed = (run for run in saved["runs"] if run["kind"] == "timed")
-    runs = {run["variant"]: run for run in timed if (run["disk"], run["pattern"]) == cell}
+    runs = {LABELS[run["variant"]]: run for run in timed if (run["disk"], run["pattern"]) == cell}
     rates = {name: [run["bytes"] / run["milliseconds"] / 1000] for name, run in runs.items()}
-    del rates["plain"]
+    del rates["no encryption"]
     assert_dots_and_bars(*axes_of(saved, number), rates)
     (axes,) = axes_of(saved, number + 1)
     ranks = [label.get_text() for label in axes.get_xticklabels()]
@@ -131,13 +152,15 @@ def test_the_tail_workload_draws_each_variants_worst_read(saved_result):
     saved = saved_result("crypt-tail")
     cell = (run for run in saved["runs"] if (run["disk"], run["writer"]) == ("slow", "buffered"))
     assert_dots_and_bars(
-        *axes_of(saved, 2), {run["variant"]: [run["worst_ns"] / 1e6] for run in cell}
+        *axes_of(saved, 2), {LABELS[run["variant"]]: [run["worst_ns"] / 1e6] for run in cell}
     )
 
 
 def test_crypt_draws_the_traced_requests(saved_result):
     saved = saved_result("crypt")
-    traced = {run["variant"]: run["latency"] for run in saved["runs"] if run["kind"] == "traced"}
+    traced = {
+        LABELS[run["variant"]]: run["latency"] for run in saved["runs"] if run["kind"] == "traced"
+    }
     assert_histograms(*axes_of(saved, -1), traced)
 
 
@@ -148,7 +171,7 @@ def readers(request, saved_result):
     if request.param == "tcp-path":
         return saved, {"reader": saved["runs"][0]}
     runs = (run for run in saved["runs"] if run["cell"]["row"]["name"] == "provoked-137")
-    return saved, {run["cell"]["column"]: run for run in runs}
+    return saved, {LABELS[run["cell"]["column"]]: run for run in runs}
 
 
 def test_tcp_draws_what_arrived_and_each_stall(readers):

@@ -41,7 +41,7 @@ class Page(HTMLParser):
 def test_every_kind_of_result_goes_on_one_page_that_needs_nothing_else(tmp_path):
     assert invoke("report", *EVERY_RESULT, "--html", tmp_path / "out.html")[0] == 0
     page = Page(tmp_path / "out.html")
-    assert page.text.index("the longest stall is 93.7 ms") < page.text.index("Environment")
+    assert page.text.index("The longest stall is 93.7 ms") < page.text.index("Linux 6.12.122")
     images = [link for link in page.links if not link.startswith("#")]
     assert len(images) > len(EVERY_RESULT)
     for image in images:
@@ -53,11 +53,14 @@ def test_every_kind_of_result_goes_on_one_page_that_needs_nothing_else(tmp_path)
     ("name", "words"),
     [
         ("connect", "takes 10.8 times as long once half of the ports"),
-        ("priority", "takes 0.17 s with the profile, and 0.81 s without"),
-        ("sendbuf", "holds 12.1 MiB at 222 Mb/s with net.ipv4.tcp_notsent_lowat, and 51.6 MiB"),
+        ("priority", "0.17 s with the http2-priority profile, which needs no patch, and 0.81 s"),
+        ("sendbuf", "holds 12.1 MiB at 222 Mb/s with net.ipv4.tcp_notsent_lowat"),
+        ("sendbuf", "and 51.6 MiB at 222 Mb/s without"),
+        ("crypt-tail", "worst read 145 ms 0.0410 ms 0.709 ms 0.971 ms"),
+        ("crypt-tail", "0.390 to 17.3 times as long as with upstream's flags (most on the fast"),
         ("tcp-path", "Nothing collapsed on this path"),
-        ("tcp-profile", "long-fat-path 3796 38% the receive window"),
-        ("tcp-profile", "33.4 times the goodput. That is the sysctls, not the patch"),
+        ("tcp-profile", "large buffers 3796 Mb/s 38% the receive window"),
+        ("tcp-profile", "33.4 times the throughput, and need no patch"),
     ],
 )
 def test_what_each_saved_result_says(saved_result, shown, name, words):
@@ -104,7 +107,7 @@ def test_compare_finds_the_one_variant_that_got_slower(saved_result, as_file):
     old_file, new_file = as_file(old, "old"), as_file(new, "new")
     status, text = invoke("compare", old_file, new_file)
     assert (status, "4 worse, 16 no difference" in text, "Warning" in text) == (1, True, False)
-    assert "throughput force-inline 0.900 0.900 1 worse" in text
+    assert "force_inline 0.900x 0.900x 1 worse" in text
     assert invoke("compare", new_file, old_file)[0] == 0
 
 
@@ -136,10 +139,14 @@ def test_compare_names_the_figures_that_one_side_lacks(saved_result, as_file):
         return as_file(saved | {"runs": runs}, name[1])
 
     old, new = without(("provoked-137", "skip")), without(("iperf3-300ms-512", "ours"))
+    drop = "with drop instead (Cloudflare's method)"
     assert (
-        "Not compared, as the old result lacks them: provoked-137: longest call of skip "
-        "provoked-137: bystander's worst of skip provoked-137: goodput of skip "
-        "Not compared, as the new result lacks them: iperf3-300ms-512: bystander's worst of ours "
-        "iperf3-300ms-512: goodput of ours"
+        "Not compared, as the old result lacks them: "
+        f"137 MiB buffer, provoked: longest stall {drop} "
+        f"137 MiB buffer, provoked: another flow's worst wait {drop} "
+        f"137 MiB buffer, provoked: throughput {drop} "
+        "Not compared, as the new result lacks them: "
+        "512 MiB buffer, steady flow: another flow's worst wait with limit on "
+        "512 MiB buffer, steady flow: throughput with limit on"
     ) in invoke("compare", old, new)[1]
     assert "Not compared" not in invoke("compare", old, old)[1]

@@ -29,19 +29,22 @@ def saved(saved_result):
 
 def test_a_saved_result_names_its_clock_its_provocation_and_its_idle_rows(saved, shown):
     text = shown(saved)
-    assert "(provoked), on the instruction clock, the longest stall is 93.7 ms with no" in text
-    assert "offloads are turned off (provoked-137)" in text
-    assert "the limit plays no part (iperf3-300ms-512)" in text
-    assert "provoked-137 93.7 ms 3.26 us 445 us" in text
-    assert "provoked-137 71 67 877" in text
+    assert (
+        "is 93.7 ms with the limit off, and 445 us with the limit on "
+        "(137 MiB buffer, provoked; instruction clock)"
+    ) in text
+    assert "provoked: We force the overflow" in text
+    assert "the limit plays no part, in: 512 MiB buffer, steady flow." in text
+    assert "137 MiB buffer, provoked 93.7 ms 3.26 us 445 us" in text
+    assert "137 MiB buffer, provoked 71 Mb/s 67 Mb/s 877 Mb/s" in text
     assert "the reader's bytes and the kernel's agree" in text
 
 
 def test_no_gain_is_claimed_when_nothing_collapsed(saved, shown):
     saved["runs"] = [run for run in saved["runs"] if "iperf3" in run["cell"]["row"]["name"]]
     text = shown(saved)
-    assert "did not reach the path that the limit bounds" in text
-    assert "longest stall" not in text
+    assert "did not reach the work that the limit bounds" in text
+    assert "longest stall is" not in text
 
 
 def test_a_reader_that_miscounts_is_caught(saved, shown):

@@ -17,6 +17,7 @@ CONNECT = Harness(
         pairs=[("default", "wider-range"), ("default", "socket-option")],
         tables=summary.render,
         plots=plots.draw,
+        words=summary.WORDS,
     ),
     command_of(ConnectSettings, "connect() as the ports to one destination fill."),
     check=runs.check,

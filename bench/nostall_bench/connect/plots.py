@@ -10,12 +10,12 @@ from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots
 
-COLOURS = {"default": plots.RED, "wider-range": plots.AMBER}
+COLOURS = summary.WORDS.keyed({"default": plots.RED, "wider-range": plots.AMBER})
 
 
 def draw(result: Result[Run]) -> Iterator[Plot]:
     figure, axes = plots.new_axes("Open connections", "Median connect()")
-    for name, curve in summary.curves(result).items():
+    for name, curve in summary.WORDS.keyed(summary.curves(result)).items():
         axes.plot(
             list(curve), list(curve.values()), "o-", color=COLOURS.get(name, plots.BLUE), label=name
         )

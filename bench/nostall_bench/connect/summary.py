@@ -12,11 +12,21 @@ from nostall_bench.records import Result
 from nostall_bench.report import tables
 from nostall_bench.run import rounds
 from nostall_bench.series import Metric, Series
+from nostall_bench.words import Term, Words
 
 EARLY = Metric("connect() below 45% full", "us", more_is_better=False)
 LATE = Metric("connect() above 55% full", "us", more_is_better=False)
 # How many times slower the later calls must be to call it a cliff.
 CLIFF = 2
+WORDS = Words(
+    "Each outgoing connection to one destination takes a port from a range. This times connect() "
+    "as the range fills.",
+    {
+        "default": Term("the default"),
+        "wider-range": Term("a wider range", "net.ipv4.ip_local_port_range is twice as wide."),
+        "socket-option": Term("a socket option", "The program sets IP_LOCAL_PORT_RANGE."),
+    },
+)
 
 
 def curves(result: Result[Run]) -> dict[str, dict[int, float]]:
@@ -48,7 +58,7 @@ def series(result: Result[Run]) -> list[Series]:
 
 
 def render(result: Result[Run]) -> list[RenderableType]:
-    lines = curves(result)
+    lines = WORDS.keyed(curves(result))
     rows = [
         (str(count), *(duration(line[count]) for line in lines.values()))
         for count in next(iter(lines.values()), ())
@@ -67,10 +77,10 @@ def verdict(result: Result[Run]) -> list[str]:
         return []
     seen = f"On the {tables.clock(result)}, connect() takes {rises['default']:.1f} times as long"
     if rises["default"] < CLIFF:
-        return [f"{seen} past half of the ports: no cliff was measured."]
+        return [f"{seen} past half of the ports: no jump was measured."]
     lines = [
         f"{seen} once half of the ports to a destination are taken.",
-        "A sysctl can widen the range. That moves the cliff, and cannot remove it.",
+        "A sysctl can widen the range. That puts the jump off, and cannot remove it.",
     ]
     if "socket-option" in rises:
         effect = "removes it" if rises["socket-option"] < CLIFF else "does not remove it here"

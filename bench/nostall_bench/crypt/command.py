@@ -40,7 +40,7 @@ def _check(settings: CryptSettings, chosen: dict[str, Any], vm: bool) -> None:
 @axis("--block-kib", "block_kib", click.IntRange(4, 1024), "Request size.")
 @axis("--depth", "depths", click.IntRange(1, 256), "Requests in flight for each job.")
 @axis("--jobs", "jobs", click.IntRange(0, 1024), "0 is one for each CPU.")
-@click.option("--published", is_flag=True, help="Start from the demo's one cell, not from all.")
+@click.option("--published", is_flag=True, help="Start from the demo's one case, not from all.")
 @click.option(
     "--milliseconds",
     type=click.IntRange(10, 600_000),
@@ -49,7 +49,7 @@ def _check(settings: CryptSettings, chosen: dict[str, Any], vm: bool) -> None:
 @click.option(
     "--rounds",
     type=click.IntRange(1, 100),
-    help="Runs of each variant in each cell.  [default: 3; 1 on the instruction clock]",
+    help="Runs of each variant in each case.  [default: 3; 1 on the instruction clock]",
 )
 @click.option(
     "--disk-mib",
@@ -58,8 +58,8 @@ def _check(settings: CryptSettings, chosen: dict[str, Any], vm: bool) -> None:
 )
 @click.option("--device", metavar="PATH", help="An unused, empty block device to read instead.")
 @click.option("--overwrite", is_flag=True, help="Write to --device too, destroying what is there.")
-@click.option("--trace", is_flag=True, help="Add a latency histogram of the first cell.")
-@click.option("--profile", is_flag=True, help="Add a CPU profile of the first cell.")
+@click.option("--trace", is_flag=True, help="Add a latency histogram of the first case.")
+@click.option("--profile", is_flag=True, help="Add a CPU profile of the first case.")
 @click.option(
     "--tail", is_flag=True, help="Instead, time small reads from ext4 beside bulk writes."
 )

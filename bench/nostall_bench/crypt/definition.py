@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The dm-crypt harness and its tail workload, put together."""
 
-from nostall_bench.crypt import command, figures, plots, runs, scenario, summary
+from nostall_bench.crypt import command, figures, plots, runs, scenario, summary, words
 from nostall_bench.crypt.settings import OURS, CryptSettings
 from nostall_bench.crypt.tail import runs as tail_runs
 from nostall_bench.crypt.tail import scenario as tail_scenario
@@ -14,12 +14,14 @@ CRYPT = Harness(
     runs.Run,
     scenario.run,
     Summary(
-        "dm-crypt with AES-256-XTS",
+        "Disk encryption with AES-256-XTS",
         summary.verdict,
         figures.series,
         pairs=[(rival, ours) for ours in OURS for rival in ("default", "no-workqueue")],
         tables=summary.render,
         plots=plots.draw,
+        words=words.WORDS,
+        cases=words.cases,
     ),
     command.crypt,
 )
@@ -29,11 +31,13 @@ TAIL = Harness(
     tail_runs.Run,
     tail_scenario.run,
     Summary(
-        "dm-crypt: small reads beside bulk writes",
+        "Disk encryption: small reads beside bulk writes",
         tail_summary.verdict,
         tail_summary.series,
         pairs=[("no-workqueue", ours) for ours in tail_settings.OURS],
+        tables=tail_summary.render,
         plots=tail_summary.draw,
+        words=tail_summary.WORDS,
     ),
 )
 HARNESSES = (CRYPT, TAIL)

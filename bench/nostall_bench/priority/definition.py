@@ -16,6 +16,8 @@ PRIORITY = Harness(
         summary.series,
         pairs=[("default", "http2-priority")],
         plots=plots.draw,
+        words=summary.WORDS,
+        cases=summary.cases,
     ),
     command_of(PrioritySettings, "An urgent HTTP/2 response behind bulk ones, from nginx."),
 )

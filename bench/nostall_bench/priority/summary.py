@@ -7,10 +7,22 @@ from nostall_bench.records import Result
 from nostall_bench.report import tables
 from nostall_bench.run import rounds
 from nostall_bench.series import Metric, Series
+from nostall_bench.words import Term, Words
 
 URGENT = Metric("urgent response", "s", more_is_better=False)
 AHEAD = Metric("bulk data ahead of it", "KiB", more_is_better=False)
 GOODPUT = Metric("bulk goodput", "Mb/s", more_is_better=True)
+WORDS = Words(
+    "A web server cannot move an urgent response ahead of data that it has already handed to the "
+    "kernel. This times one behind bulk downloads, over a slow virtual link.",
+    {
+        "default": Term("the default"),
+        "http2-priority": Term(
+            "the profile", "The sysctls of http2-priority: BBR, fq and a low tcp_notsent_lowat."
+        ),
+    },
+    figures={GOODPUT.name: Term("bulk throughput")},
+)
 
 
 def series(result: Result[Run]) -> list[Series]:
@@ -27,6 +39,12 @@ def series(result: Result[Run]) -> list[Series]:
     )
 
 
+def cases(result: Result[Run]) -> dict[str, str]:
+    link = PrioritySettings.of(result)
+    words = f"{link.rate_mbit} Mb/s link, {link.rtt_ms:g} ms round trip, {link.queue_ms} ms queue"
+    return {each.row: words for each in series(result)}
+
+
 def verdict(result: Result[Run]) -> list[str]:
     found = tables.medians(series(result))
     before, after = (found.get((variant, URGENT)) for variant in PrioritySettings.variants)
@@ -34,5 +52,5 @@ def verdict(result: Result[Run]) -> list[str]:
         return []
     return [
         f"On the {tables.clock(result)}, an urgent response behind bulk ones takes {after:.2f} s "
-        f"with the profile, and {before:.2f} s without. That needs no patch."
+        f"with the http2-priority profile, which needs no patch, and {before:.2f} s without."
     ]

@@ -88,3 +88,23 @@ def margins(compared: Sequence[Comparison]) -> str:
     wider = {each.new.metric.name: each.margin for each in compared if each.margin > least}
     others = "".join(f", or {margin:.0%} for the {name}," for name, margin in wider.items())
     return f"Within {least:.0%}{others} is no difference."
+
+
+def grounds(compared: Sequence[Comparison], instructions: bool) -> list[str]:
+    """What the verdicts rest on, and why some have none."""
+    counted = [each for each in compared if instructions and each.new.metric.repeatable]
+    sampled = [each for each in compared if not (instructions and each.new.metric.repeatable)]
+    lines = [margins(compared)]
+    if names := dict.fromkeys(each.new.metric.name for each in counted):
+        lines.append(
+            f"One run is enough to judge the {' and the '.join(names)}: that is CPU work, which "
+            "the instruction clock counts alike on every run."
+        )
+    if any(each.ratio.interval for each in sampled):
+        lines.append(
+            f"{'Any other' if counted else 'A'} verdict needs the ratio's whole 95% confidence "
+            "interval on one side of that margin."
+        )
+    if few := sum(not each.ratio.interval for each in sampled):
+        lines.append(f"{few} had too few runs to tell: repeat them at least 6 times.")
+    return lines

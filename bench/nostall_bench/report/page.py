@@ -2,15 +2,28 @@
 """One page for several results, with nothing to fetch and no script."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jinja2
+from rich.console import RenderableType
+from rich.table import Table
 
 from nostall import resources
 from nostall_bench.report import comparison, plots, tables, terminal, views
 from nostall_bench.report.views import View
 
 TEXT_WIDTH = 110
+
+
+def _block(part: RenderableType) -> dict[str, object]:
+    if not isinstance(part, Table):
+        return {"text": terminal.as_text([part], TEXT_WIDTH)}
+    rows = zip(*(column.cells for column in part.columns), strict=True)
+    return {"headings": [column.header for column in part.columns], "rows": list(rows)}
+
+
+def _grouped(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[dict[str, object]]:
+    return [_block(part) for part in tables.by_figure(headings, rows)]
 
 
 def _is_brief(setting: object) -> bool:
@@ -21,20 +34,27 @@ def _is_brief(setting: object) -> bool:
 def _section(view: View) -> dict[str, object]:
     saved = view.result
     settings = {key: value for key, value in saved["settings"].items() if _is_brief(value)}
+    compared = view.reworded_comparisons(view.comparisons)
+    instructions = comparison.counts_instructions(saved)
     return {
         "title": view.title,
+        "about": view.words.about,
         "machine": tables.describe_machine(saved),
-        "verdict": view.verdict,
+        "verdict": view.verdict or ["This result holds no comparison."],
+        "terms": view.terms,
         # As images, the plots can run nothing, whatever text is in them.
         "plots": [
             (plot.caption, base64.b64encode(plots.as_svg(plot.figure)).decode())
             for plot in plots.of(saved)
         ],
-        "tally": comparison.tally(view.comparisons),
-        "margin": comparison.margins(view.comparisons) if view.comparisons else "",
-        "comparisons": [tables.comparison_row(each) for each in view.comparisons],
-        "series": [tables.series_row(each) for each in view.series],
-        "text": terminal.as_text(view.tables, TEXT_WIDTH) if view.tables else "",
+        "tally": comparison.tally(compared),
+        "grounds": comparison.grounds(compared, instructions) if compared else [],
+        "comparisons": _grouped(tables.COMPARISON_HEADINGS, map(tables.comparison_row, compared)),
+        "few_comparisons": len(compared) <= terminal.MOST_ROWS,
+        "series": _grouped(
+            tables.SERIES_HEADINGS, map(tables.series_row, view.reworded(view.series))
+        ),
+        "details": [_block(part) for part in view.tables if part],
         "facts": {"file": view.path.name, "started": saved["started"]}
         | dict(saved["environment"])
         | settings,
@@ -48,7 +68,5 @@ def render(shown: Sequence[View]) -> str:
     return template.render(
         sections=[_section(view) for view in shown],
         warnings=warnings,
-        comparison_headings=tables.COMPARISON_HEADINGS,
-        series_headings=tables.SERIES_HEADINGS,
-        most_rows=terminal.MOST_ROWS,
+        emulated=[tables.is_emulated(view.result) for view in shown],
     )

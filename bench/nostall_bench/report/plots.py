@@ -69,8 +69,8 @@ def as_durations(axis: Axis) -> None:
     axis.set_minor_formatter("")
 
 
-def finished(caption: str, figure: Figure, axes: Axes) -> Plot:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5)
+def finished(caption: str, figure: Figure, axes: Axes, columns: int = 3) -> Plot:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
     return Plot(caption, figure)
 
 

@@ -13,6 +13,11 @@ from nostall_bench.records import AnyResult, Latency
 from nostall_bench.report import stats
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Metric, Series
+from nostall_bench.words import Term
+
+# A cell of up to this many characters is a figure, and stays on one line.
+LONGEST_FIGURE = 20
+SHORT_HEADING = 9
 
 
 def clock(result: AnyResult) -> str:
@@ -22,12 +27,26 @@ def clock(result: AnyResult) -> str:
     return "emulated wall clock" if environment["accelerator"] == "tcg" else "wall clock"
 
 
+def clock_terms(result: AnyResult) -> list[Term]:
+    meanings = {
+        "instruction clock": "QEMU counts each instruction as 1 ns. That repeats closely, but "
+        "knows nothing of caches or of a second CPU, so a real machine's times will differ.",
+        "emulated wall clock": "Real time, but on a CPU that QEMU emulates, which is far slower "
+        "and noisier than a real one.",
+    }
+    return [Term(name, meaning) for name, meaning in meanings.items() if name == clock(result)]
+
+
+def is_emulated(result: AnyResult) -> bool:
+    return clock(result) != "wall clock"
+
+
 def describe_machine(result: AnyResult) -> str:
     environment = result["environment"]
     cpus = f"{environment['cpus']} CPU{'' if environment['cpus'] == 1 else 's'}"
-    model = " (a model: 1 ns each)" if environment["clock"] == "instructions" else ""
+    guest = " in QEMU" if environment["accelerator"] else ""
     label = f"{environment['label']}: " if environment.get("label") else ""
-    return f"{label}Linux {environment['kernel']}, {cpus}, {clock(result)}{model}"
+    return f"{label}Linux {environment['kernel']}{guest}, {cpus}, {clock(result)}"
 
 
 def medians(series: Iterable[Series]) -> dict[tuple[str, Metric], float]:
@@ -39,26 +58,26 @@ def number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}".removesuffix(".")
 
 
-def interval(estimate: stats.Estimate) -> str:
+def interval(estimate: stats.Estimate, unit: str = "") -> str:
     if not estimate.interval:
         return "too few runs"
-    return " to ".join(dict.fromkeys(map(number, estimate.interval)))
+    return " to ".join(dict.fromkeys(map(number, estimate.interval))) + unit
 
 
-SERIES_HEADINGS = ("Row", "Figure", "Variant", "Median", "95% interval", "n")
-COMPARISON_HEADINGS = ("Row", "Figure", "Variants", "Ratio", "Interval", "n", "Verdict")
+SERIES_HEADINGS = ("Case", "Figure", "With", "Median", "95% interval", "Runs")
+COMPARISON_HEADINGS = ("Case", "Figure", "Compared", "Ratio", "Interval", "Runs", "Verdict")
 
 
 def series_row(series: Series) -> tuple[str, ...]:
-    found, metric = stats.median_of(series.values), series.metric
-    figures = f"{number(found.median)} {metric.unit}", interval(found), str(found.n)
-    return series.row, metric.name, series.variant, *figures
+    found, unit = stats.median_of(series.values), f" {series.metric.unit}"
+    figures = number(found.median) + unit, interval(found, unit), str(found.n)
+    return series.row, series.metric.name, series.variant, *figures
 
 
 def comparison_row(compared: Comparison) -> tuple[str, ...]:
     old, new, ratio = compared.old, compared.new, compared.ratio
-    variants = "/".join(dict.fromkeys((new.variant, old.variant)))
-    figures = number(ratio.median), interval(ratio), str(ratio.n)
+    variants = " against ".join(dict.fromkeys((new.variant, old.variant)))
+    figures = f"{number(ratio.median)}x", interval(ratio, "x"), str(ratio.n)
     return new.row, new.metric.name, variants, *figures, compared.verdict
 
 
@@ -70,13 +89,24 @@ def by_row(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Rende
     return [part for name, lines in groups.items() for part in (name, table(headings[1:], lines))]
 
 
+def by_figure(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[RenderableType]:
+    """As `by_row`, for the first two columns."""
+    return by_row(headings[1:], ((f"{row}: {figure}", *rest) for row, figure, *rest in rows))
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
-    for place, heading in enumerate(headings):
-        # Rich would cut a figure short in a narrow terminal; fold it instead.
-        made.add_column(heading, justify="right" if place else "left", overflow="fold")
-    for row in rows:
-        made.add_row(*row)
+    """The first column takes the room that the others leave, and their headings wrap."""
+    lines = list(rows)
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    # Rich would cut a figure short in a narrow terminal; fold it instead.
+    made.add_column(headings[0], overflow="fold")
+    for place, heading in enumerate(headings[1:], 1):
+        words = heading.split() if len(heading) > SHORT_HEADING else [heading]
+        texts = [*words, *(line[place] for line in lines if place < len(line))]
+        width = min(max(map(len, texts), default=1), LONGEST_FIGURE)
+        made.add_column(heading, justify="right", overflow="fold", max_width=width)
+    for line in lines:
+        made.add_row(*line)
     return made
 
 

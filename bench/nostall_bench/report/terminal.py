@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Printing results. Everything shown comes from the saved files."""
 
+import re
 from collections.abc import Sequence
 
 from rich.console import Console, RenderableType
+from rich.table import Table
 
 from nostall.errors import NostallError
 from nostall.text import printable
@@ -20,34 +22,41 @@ def as_text(parts: Sequence[RenderableType], width: int | None = None) -> str:
     # A file's text is never markup.
     console = Console(width=width, color_system=None, markup=False, emoji=False, highlight=False)
     with console.capture() as captured:
-        console.print(*parts, sep="\n")
-    return captured.get()
+        for part in parts:
+            console.print(part, *[""] * isinstance(part, Table), sep="\n")
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m) +$", "", captured.get()))
 
 
-def _comparisons(compared: Sequence[Comparison], everything: bool) -> list[RenderableType]:
+def _comparisons(
+    compared: Sequence[Comparison], instructions: bool, everything: bool
+) -> list[RenderableType]:
     if not compared:
         return []
-    parts: list[RenderableType] = [
-        "",
-        f"Is it real? {comparison.tally(compared)}. {comparison.margins(compared)}",
-    ]
+    grounds = comparison.grounds(compared, instructions)
     listed = [each for each in compared if everything or each.ratio.interval]
     if len(listed) > MOST_ROWS and not everything:
         listed = [each for each in listed if each.verdict == "worse"]
-    if few := sum(not each.ratio.interval for each in compared):
-        parts.append(f"{few} had too few runs to tell: repeat them at least 6 times.")
     if len(listed) < len(compared):
-        parts.append("`nostall report --all` lists every one.")
-    return parts + tables.by_row(tables.COMPARISON_HEADINGS, map(tables.comparison_row, listed))
+        grounds.append("`nostall report --all` lists every one.")
+    return [
+        "",
+        " ".join([f"Comparisons: {comparison.tally(compared)}.", *grounds]),
+        "",
+        *tables.by_figure(tables.COMPARISON_HEADINGS, map(tables.comparison_row, listed)),
+    ]
 
 
 def show(view: View, everything: bool = False) -> None:
-    parts = [f"{view.title}. {tables.describe_machine(view.result)}", *view.tables]
-    listed = [each for each in view.series if everything or len(each.values) > 1]
+    """The verdict comes last, where it stays on the screen."""
+    parts: list[RenderableType] = [view.title, tables.describe_machine(view.result), ""]
+    parts += [view.words.about, "", *(f"{words}: {meaning}" for words, meaning in view.terms)]
+    parts += ["", *view.tables]
+    listed = view.reworded(each for each in view.series if everything or len(each.values) > 1)
     if listed and (everything or len(listed) <= MOST_ROWS):
-        parts += ["", *tables.by_row(tables.SERIES_HEADINGS, map(tables.series_row, listed))]
-    parts += _comparisons(view.comparisons, everything)
-    text = as_text([*parts, *view.verdict])
+        parts += ["", *tables.by_figure(tables.SERIES_HEADINGS, map(tables.series_row, listed))]
+    compared = view.reworded_comparisons(view.comparisons)
+    parts += _comparisons(compared, comparison.counts_instructions(view.result), everything)
+    text = as_text([*parts, "", *view.verdict])
     print(f"\n{text}Raw samples: {printable(str(view.path))}")
 
 
@@ -55,7 +64,7 @@ def _lacking(side: str, series: Sequence[Series]) -> list[str]:
     variants: dict[str, list[str]] = {}
     for each in series:
         variants.setdefault(f"{each.row}: {each.metric.name}", []).append(each.variant)
-    lines = [f"  {figure} of {', '.join(names)}" for figure, names in variants.items()]
+    lines = [f"  {figure} with {', '.join(names)}" for figure, names in variants.items()]
     return [f"Not compared, as the {side} result lacks them:", *lines] if lines else []
 
 
@@ -74,9 +83,10 @@ def compare(old: View, new: View) -> list[Comparison]:
     parts: list[RenderableType] = [
         f"Old: {tables.describe_machine(old.result)}",
         f"New: {tables.describe_machine(new.result)}",
-        *_comparisons(compared, everything=True),
-        *_lacking("old", comparison.unmatched(new.series, old.series)),
-        *_lacking("new", comparison.unmatched(old.series, new.series)),
+        "Each ratio is the new figure over the old.",
+        *_comparisons(new.reworded_comparisons(compared), instructions, everything=True),
+        *_lacking("old", new.reworded(comparison.unmatched(new.series, old.series))),
+        *_lacking("new", old.reworded(comparison.unmatched(old.series, new.series))),
         *views.mismatches([old, new]),
         *(f"Warning: the setting {k} was {before[k]}, and is {after.get(k)}." for k in changed),
     ]

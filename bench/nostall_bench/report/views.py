@@ -1,18 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """All that can be said of a saved result, before it is printed or drawn."""
 
+import functools
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rich.console import RenderableType
 
 from nostall_bench import harness, result
 from nostall_bench.records import AnyResult
-from nostall_bench.report import comparison
+from nostall_bench.report import comparison, tables
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Series
+from nostall_bench.words import Term, Words
 
 # Figures from results that differ in these say little about the change that was tested.
 MACHINE_FACTS = ("host", "cpu", "cpus", "memory_bytes", "kernel", "flavour", "clock", "accelerator")
@@ -32,6 +35,36 @@ class View:
     comparisons: list[Comparison]
     tables: list[RenderableType]
 
+    @property
+    def _summary(self) -> harness.Summary[Any]:
+        return harness.every()[self.result["harness"]].summary
+
+    @property
+    def words(self) -> Words:
+        return self._summary.words
+
+    @functools.cached_property
+    def cases(self) -> Mapping[str, str]:
+        return self._summary.cases(self.result)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [
+            *self.words.needed_for(self.series),
+            *self._summary.case_terms(self.result),
+            *tables.clock_terms(self.result),
+        ]
+
+    def reworded(self, series: Iterable[Series]) -> list[Series]:
+        return [self.words.of(each, self.cases) for each in series]
+
+    def reworded_comparisons(self, compared: Iterable[Comparison]) -> list[Comparison]:
+        return [
+            replace(each, old=old, new=new)
+            for each in compared
+            for old, new in [self.reworded((each.old, each.new))]
+        ]
+
 
 def load(path: Path) -> View:
     return of(result.load(path), path)
@@ -42,7 +75,8 @@ def of(saved: AnyResult, path: Path) -> View:
     series = summary.series(saved)
     if any(len(each.values) > MOST_RUNS for each in series):
         raise result.refusal(path, f"has over {MOST_RUNS} runs of one figure")
-    not_run = [f"Not run: {name}: {reason}" for name, reason in saved["skipped"].items()]
+    skipped = summary.words.keyed(saved["skipped"])
+    not_run = [f"Not run: {name}: {reason}" for name, reason in skipped.items()]
     return View(
         path,
         saved,

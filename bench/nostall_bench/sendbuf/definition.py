@@ -16,6 +16,8 @@ SENDBUF = Harness(
         summary.series,
         pairs=[("unlimited", "notsent-lowat")],
         plots=plots.draw,
+        words=summary.WORDS,
+        cases=summary.cases,
     ),
     command_of(SendbufSettings, "A sender's memory, with and without tcp_notsent_lowat."),
 )

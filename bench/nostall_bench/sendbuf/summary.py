@@ -10,9 +10,19 @@ from nostall_bench.run import rounds
 from nostall_bench.sendbuf.runs import Run, Sample
 from nostall_bench.sendbuf.settings import KEY, SendbufSettings
 from nostall_bench.series import Metric, Series
+from nostall_bench.words import Term, Words
 
 MEMORY = Metric("sender's memory", "MiB", more_is_better=False)
 GOODPUT = Metric("goodput", "Mb/s", more_is_better=True)
+WORDS = Words(
+    "A program fills its send buffer with data that TCP cannot send yet. This measures the memory "
+    "of one bulk flow over a long virtual link.",
+    {
+        "unlimited": Term("no cap", "Unsent data may fill the buffer, as by default."),
+        "notsent-lowat": Term("a cap", f"{KEY} caps the unsent data."),
+    },
+    figures={GOODPUT.name: Term("throughput")},
+)
 
 
 def _steady(run: Run) -> list[Sample]:
@@ -30,6 +40,10 @@ def series(result: Result[Run]) -> list[Series]:
     return rounds.series_of(result, row, {MEMORY: memory, GOODPUT: goodput})
 
 
+def cases(result: Result[Run]) -> dict[str, str]:
+    return {each.row: f"{each.row} round trip" for each in series(result)}
+
+
 def verdict(result: Result[Run]) -> list[str]:
     found = tables.medians(series(result))
     if not all((variant, MEMORY) in found for variant in SendbufSettings.variants):
@@ -39,6 +53,6 @@ def verdict(result: Result[Run]) -> list[str]:
         for variant in SendbufSettings.variants
     )
     return [
-        f"On the {tables.clock(result)}, the sender holds {after} with {KEY}, and {before} "
-        "without. That needs no patch."
+        f"On the {tables.clock(result)}, the sender holds {after} with {KEY}, which needs no "
+        f"patch, and {before} without."
     ]

@@ -81,10 +81,13 @@ def calibrate(settings: CalibrationSettings) -> Batches[Run]:
 
 def render(result: Result[Run]) -> list[RenderableType]:
     rows = [
-        (str(each.limit), *(duration(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)))
+        (
+            f"{each.limit} bytes",
+            *(duration(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)),
+        )
         for each in trials(result["runs"])
     ]
-    return [tables.table(("Limit", "Whole collapse\nat the limit", "Longest\nslice"), rows)]
+    return [tables.table(("Limit", "Stall at the limit", "Stall above it"), rows)]
 
 
 def verdict(result: Result[Run]) -> list[str]:

@@ -61,7 +61,7 @@ def _budget_ns(_context: click.Context, _option: click.Parameter, text: str | No
 @click.option("--slow-seconds", type=SECONDS, help="How long it then reads slowly.")
 @click.option("--slow-percent", type=FiniteRange(0, 100), help="Slow rate, of its best second.")
 @click.option("--cycles", type=click.IntRange(1, 100), help="How many fast and slow phases.")
-@click.option("--repeats", type=click.IntRange(1, 100), help="Runs of each cell.")
+@click.option("--repeats", type=click.IntRange(1, 100), help="Runs of each row and column.")
 @click.option(
     "--calibrate",
     metavar="TIME",
@@ -77,11 +77,14 @@ def tcp(
     calibrate: int | None,
     **changes: Any,
 ) -> TcpSettings | CalibrationSettings:
-    """Overflow receive buffers: as stock (off), dropping as published (skip), and in slices (ours).
+    """Overflow receive buffers, and time the stalls.
+
+    The columns are off (limit off), skip (drop instead, Cloudflare's method) and ours (limit on).
+    A row's name ends in its buffer, in MiB.
 
     --suite, --row and --column can be repeated. With no row chosen, it runs the suites natural and
     matrix. The options from --buffer-mib to --repeats change every chosen row. Given an --out that
-    exists, it runs only the cells that the file lacks.
+    exists, it runs only what the file lacks.
     """
     changes["buffer_bytes"] = buffer_mib and buffer_mib * MIB
     changes = {name: value for name, value in changes.items() if value is not None}

@@ -11,6 +11,7 @@ from nostall_bench.tcp import (
     runs,
     scenario,
     summary,
+    words,
 )
 from nostall_bench.tcp.resumption import resume
 from nostall_bench.tcp.settings import (
@@ -25,12 +26,15 @@ TCP = Harness(
     runs.Run,
     scenario.run_cells,
     Summary(
-        "TCP",
+        "TCP receive buffers",
         summary.verdict,
         figures.series,
         pairs=[("off", "ours"), ("skip", "ours"), PROFILE_COLUMNS],
         tables=summary.render,
         plots=plots.draw,
+        words=words.WORDS,
+        cases=words.cases,
+        case_terms=words.case_terms,
     ),
     command.tcp,
     resume=resume,
@@ -41,18 +45,24 @@ CALIBRATION = Harness(
     CalibrationSettings,
     runs.Run,
     calibration.calibrate,
-    Summary("TCP calibration", calibration.verdict, tables=calibration.render),
+    Summary(
+        "TCP: choosing the limit",
+        calibration.verdict,
+        tables=calibration.render,
+        words=words.CALIBRATION_WORDS,
+    ),
 )
 REAL_PATH = Harness(
     PathSettings,
     runs.PathRun,
     real_path.run,
     Summary(
-        "TCP on a real path",
+        "TCP from a separate sender",
         real_path.verdict,
         real_path.series,
         tables=real_path.render,
         plots=plots.draw_path,
+        words=words.PATH_WORDS,
     ),
     command.reader,
     check=runs.check_path,

@@ -8,15 +8,16 @@ from nostall.trace.common import duration, percentile_ns
 from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
-from nostall_bench.tcp import figures, summary
+from nostall_bench.tcp import figures, summary, words
 from nostall_bench.tcp.runs import (
     Observed,
     PathRun,
     Run,
     reader_samples,
 )
+from nostall_bench.tcp.words import WORDS
 
-COLOURS = {"off": plots.RED, "before": plots.RED, "skip": plots.AMBER}
+COLOURS = WORDS.keyed({"off": plots.RED, "before": plots.RED, "skip": plots.AMBER})
 
 
 def _throughput(where: str, runs: Mapping[str, Observed]) -> Plot:
@@ -33,8 +34,8 @@ def _throughput(where: str, runs: Mapping[str, Observed]) -> Plot:
         longest = run["latency"]["longest_ns"] if "latency" in run else None
         label = f"{name}: longest stall {duration(longest)}" if longest else name
         colour = COLOURS.get(name, plots.BLUE)
-        # skip often runs exactly as off does, and would hide it.
-        line = ":" if name == "skip" else "-"
+        # Dropping often runs exactly as the limit off does, and would hide it.
+        line = ":" if name == WORDS.variant("skip") else "-"
         top.stairs(rates, edges, baseline=None, color=colour, label=label, lw=1.8, ls=line)
         stalls = run["latency"].get("stalls", []) if "latency" in run else []
         times, heights = [s["at"] - start for s in stalls], [s["ns"] / 1e6 for s in stalls]
@@ -46,8 +47,8 @@ def _throughput(where: str, runs: Mapping[str, Observed]) -> Plot:
             axes.axvspan(edges[numbers[0]], edges[numbers[-1] + 1], color="#f0f2f5", zorder=0)
     top.set_ylim(bottom=0)
     bottom.set_ylim(0, max(1, bottom.get_ylim()[1]))
-    caption = f"Throughput and stalls of 1 ms or more, {where}. The reader is slow in the grey."
-    return plots.finished(caption, figure, top)
+    caption = f"Throughput and stalls of 1 ms or more ({where}). The reader is slow in the grey."
+    return plots.finished(caption, figure, top, columns=2)
 
 
 def _making_room(where: str, runs: Mapping[str, Observed]) -> Iterator[Plot]:
@@ -57,7 +58,7 @@ def _making_room(where: str, runs: Mapping[str, Observed]) -> Iterator[Plot]:
     timed = {name: latency for name, latency in traced.items() if latency["histogram"]}
     if timed:
         yield plots.histograms(
-            f"The time that TCP takes to make room for a segment, {where}.", timed, COLOURS
+            f"The time that TCP takes to make room for a packet ({where}).", timed, COLOURS
         )
         lines = {
             name: [
@@ -68,7 +69,8 @@ def _making_room(where: str, runs: Mapping[str, Observed]) -> Iterator[Plot]:
         }
         ranks = [*(f"p{rank:g}" for rank in plots.RANKS), "longest"]
         yield plots.tails(
-            "The tail of those times. Percentiles are rounded down to a power of two.",
+            "The tail of those times: at p99, 99% were shorter. All but the longest are rounded "
+            "down to a power of two.",
             ranks,
             lines,
             COLOURS,
@@ -76,11 +78,11 @@ def _making_room(where: str, runs: Mapping[str, Observed]) -> Iterator[Plot]:
 
 
 def draw(result: Result[Run]) -> Iterator[Plot]:
-    rows = figures.grouped(result["runs"])
+    rows, cases = figures.grouped(result["runs"]), words.cases(result)
     for name in (summary.most_telling(result) or list(rows))[: plots.MOST_ROWS]:
         runs = {column: repeats[0] for column, repeats in rows[name].items()}
-        yield from _making_room(f"in {name}, on the {tables.clock(result)}", runs)
+        yield from _making_room(f"{cases[name]}; {tables.clock(result)}", WORDS.keyed(runs))
 
 
 def draw_path(result: Result[PathRun]) -> Iterator[Plot]:
-    return _making_room("across the path", {"reader": result["runs"][0]})
+    return _making_room(tables.clock(result), {"reader": result["runs"][0]})

@@ -92,7 +92,11 @@ def render(result: Result[PathRun]) -> list[RenderableType]:
     parts: list[RenderableType] = [f"{key} = {value}" for key, value in run["sysctls"].items()]
     parts += figures.byte_check([run])
     if "latency" in run and run["latency"]["histogram"]:
-        parts += ["Calls of tcp_try_rmem_schedule", tables.histograms({"reader": run["latency"]})]
+        parts += [
+            "",
+            "Packets, by the time that making room for one took",
+            tables.histograms({"Packets": run["latency"]}),
+        ]
     return parts
 
 

@@ -8,61 +8,77 @@ from rich.console import RenderableType
 from nostall.trace.common import duration
 from nostall_bench.records import Result
 from nostall_bench.report import tables
-from nostall_bench.tcp import bottleneck
+from nostall_bench.tcp import bottleneck, words
 from nostall_bench.tcp.figures import Figures, by_row, byte_check, figures, grouped
-from nostall_bench.tcp.runs import (
-    Run,
-)
+from nostall_bench.tcp.rows import Row
+from nostall_bench.tcp.runs import Run
 from nostall_bench.tcp.settings import COLUMNS, PROFILE_COLUMNS
+from nostall_bench.tcp.words import WORDS
 
+# By the words for a row, and then by column.
 Rows = Mapping[str, Mapping[str, Figures]]
-
-CAUSES = {
-    "small-writes": "While the reader is slow, the sender makes 100-byte writes",
-    "mtu-drop": "As the reader first slows, the path's MTU drops from 9000 to 1500",
-    "lower-rcvbuf": "As it first slows, the reader halves SO_RCVBUF",
-    "offloads-off": "Provoked: as the reader first slows, the sender's offloads are turned off",
-    "gaps": "Provoked: a hostile peer sends every fourth byte",
-    "overlaps": "Provoked: a hostile peer sends tiny overlapping segments behind a hole",
-}
 
 
 def _time(nanoseconds: int | None) -> str:
     return duration(nanoseconds) if nanoseconds else "-"
 
 
-def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
+def _number(value: float | None, style: str, unit: str) -> str:
+    return "-" if value is None else f"{value:{style}} {unit}"
+
+
+def _count(cell: Figures, count: int) -> str:
+    return str(count) if cell.overflowed or cell.drops else "-"
+
+
+SECTIONS: dict[str, Callable[[Figures], str]] = {
+    "The longest stall, while the buffer held more than the limit": lambda f: _time(f.above_ns),
+    "The longest stall, while it held no more": lambda f: _time(f.within_ns),
+    "Another flow's worst wait": lambda f: _time(f.bystander_ns),
+    "Throughput": lambda f: _number(f.goodput_mbit, ".0f", "Mb/s"),
+    "Packets collapsed": lambda f: _count(f, f.collapsed),
+    "Slices": lambda f: _count(f, f.slices),
+    "Packets dropped": lambda f: _count(f, f.drops),
+    "The stall on a hostile peer's last packet, which the limit does not bound": (
+        lambda f: _time(f.last_segment_ns)
+    ),
+}
 
 
 def _section(title: str, rows: Rows, show: Callable[[Figures], str]) -> list[RenderableType]:
+    shown = [column for column in COLUMNS if any(column in columns for columns in rows.values())]
     lines = [
-        (name, *(show(columns[column]) if column in columns else "-" for column in COLUMNS))
-        for name, columns in rows.items()
+        (case, *(show(columns[column]) if column in columns else "-" for column in shown))
+        for case, columns in rows.items()
     ]
-    if lines := [line for line in lines if set(line[1:]) != {"-"}]:
-        return ["", title, tables.table(("Row", *COLUMNS), lines)]
+    if lines := [line for line in lines if set(line[1:]) - {"-"}]:
+        return ["", title, tables.table(("Case", *map(WORDS.variant, shown)), lines)]
     return []
 
 
-def _notes(result: Result[Run], rows: Rows) -> list[RenderableType]:
-    defined = {run["cell"]["row"]["name"]: run["cell"]["row"] for run in result["runs"]}
+def _setup(result: Result[Run]) -> list[RenderableType]:
+    limits = sorted({run["cell"]["limit"] for run in result["runs"]})
+    return [
+        f"The limit is {' or '.join(map(str, limits))} bytes. Unless a case says otherwise, the "
+        f"link carries {Row.rate_mbit} Mb/s, and a round trip takes {Row.rtt_ms} ms.",
+    ]
+
+
+def _notes(rows: Rows) -> list[RenderableType]:
     groups = {
-        cause: [name for name, row in defined.items() if key in (row["trigger"], row["workload"])]
-        for key, cause in CAUSES.items()
+        "Nothing collapsed, so the limit plays no part": [
+            case
+            for case, columns in rows.items()
+            if not any(f.overflowed for f in columns.values())
+        ],
+        "Times are the longest of several runs, and the rest are medians": [
+            case for case, columns in rows.items() if any(f.runs > 1 for f in columns.values())
+        ],
     }
-    groups["Nothing collapsed, so the limit plays no part"] = [
-        name
-        for name, columns in rows.items()
-        if not any(cell.overflowed for cell in columns.values())
-    ]
-    groups["Several runs, of which times are the longest and the rest are medians"] = [
-        name for name, columns in rows.items() if any(cell.runs > 1 for cell in columns.values())
-    ]
-    return [f"{text} ({', '.join(names)})." for text, names in groups.items() if names]
+    return [f"{text}, in: {'; '.join(cases)}." for text, cases in groups.items() if cases]
 
 
-def _profiles(result: Result[Run]) -> list[RenderableType]:
+def _profiles(result: Result[Run], cases: Mapping[str, str]) -> list[RenderableType]:
     lines = []
     for name, columns in grouped(result["runs"]).items():
         for column in (each for each in PROFILE_COLUMNS if each in columns):
@@ -71,45 +87,21 @@ def _profiles(result: Result[Run]) -> list[RenderableType]:
             goodput = figures(runs).goodput_mbit or 0
             causes = {bottleneck.name(run["held_by"], run["cell"]["row"], goodput) for run in runs}
             cpu = f"{max(run['held_by']['cpu'] for run in runs):.0%}"
-            lines.append((name, column, f"{goodput:.0f}", cpu, " or ".join(sorted(causes))))
-    headings = "Row", "Sysctls", "Mb/s", "CPU", "Limited by"
-    title = 'The published "before" settings, and the long-fat-path profile'
-    return ["", title, tables.table(headings, lines)] if lines else []
+            measured = f"{goodput:.0f} Mb/s", cpu, " or ".join(sorted(causes))
+            lines.append((cases[name], WORDS.variant(column), *measured))
+    return ["", *tables.by_row(("Case", "With", "Throughput", "CPU", "Held down by"), lines)]
 
 
 def render(result: Result[Run]) -> list[RenderableType]:
-    rows = by_row(result["runs"])
-    limits = sorted({run["cell"]["limit"] for run in result["runs"]})
-    unobserved = {
-        (name := run["cell"]["row"]["name"]): rows[name]
-        for run in result["runs"]
-        if not run["cell"]["row"]["observed"]
-    }
+    cases, defined = words.cases(result), words.rows_of(result)
+    rows = {cases[name]: columns for name, columns in by_row(result["runs"]).items()}
+    unobserved = {cases[n]: rows[cases[n]] for n, row in defined.items() if not row.observed}
     parts: list[RenderableType] = [
-        f"off: the stock behaviour. Above {' or '.join(map(str, limits))} bytes, skip drops "
-        "instead of collapsing, as published, and ours slices.",
-        "A row's name ends in its buffer, in MiB.",
-        *_section("Longest call that began above the limit", rows, lambda f: _time(f.above_ns)),
-        *_section("Longest call at or below the limit", rows, lambda f: _time(f.within_ns)),
-        *_section("The bystander's worst round trip", rows, lambda f: _time(f.bystander_ns)),
-        *_section(
-            "Goodput in Mb/s: the later fast phases, less what was already buffered",
-            rows,
-            lambda f: _number(f.goodput_mbit, ".0f"),
-        ),
-        *_section(
-            "Packets collapsed / slices / drops",
-            rows,
-            lambda f: f"{f.collapsed} / {f.slices} / {f.drops}" if f.overflowed or f.drops else "-",
-        ),
-        *_section(
-            "Not bounded: the FIN that purges the gaps, or the byte that fills the hole",
-            rows,
-            lambda f: _time(f.last_segment_ns),
-        ),
-        *_section("CPU for each byte, in ns", unobserved, lambda f: _number(f.ns_per_byte, ".5g")),
-        *_profiles(result),
-        *_notes(result, rows),
+        *(_setup(result) if rows else ()),
+        *(part for title, show in SECTIONS.items() for part in _section(title, rows, show)),
+        *_section("CPU for each byte", unobserved, lambda f: _number(f.ns_per_byte, ".5g", "ns")),
+        *_profiles(result, cases),
+        *_notes(rows),
         *byte_check(result["runs"]),
     ]
     for name in most_telling(result)[:1]:
@@ -118,7 +110,8 @@ def render(result: Result[Run]) -> list[RenderableType]:
             for column, runs in grouped(result["runs"])[name].items()
             if "latency" in runs[0]
         }
-        parts += ["", f"Calls of tcp_try_rmem_schedule in {name}", tables.histograms(latencies)]
+        title = f"Packets, by the time that making room for one took: {cases[name]}"
+        parts += ["", title, tables.histograms(WORDS.keyed(latencies))]
     return parts
 
 
@@ -134,24 +127,27 @@ def most_telling(result: Result[Run]) -> list[str]:
 
 def verdict(result: Result[Run]) -> list[str]:
     rows, clock = by_row(result["runs"]), tables.clock(result)
-    defined = {run["cell"]["row"]["name"]: run["cell"]["row"] for run in result["runs"]}
+    cases, defined = words.cases(result), words.rows_of(result)
     lines = []
     for name in most_telling(result)[:1]:
-        cause = CAUSES.get(defined[name]["trigger"]) or CAUSES.get(defined[name]["workload"], "")
-        times = ", ".join(
-            f"{duration(rows[name][column].longest_ns)} {words}"
-            for column, words in (("off", "with no limit"), ("ours", "with the limit"))
+        times = ", and ".join(
+            f"{duration(rows[name][column].longest_ns)} with the {WORDS.variant(column)}"
+            for column in ("off", "ours")
             if column in rows[name]
         )
-        case = f"{name}{' (provoked)' if cause.startswith('Provoked') else ''}"
-        lines += [f"In {case}, on the {clock}, the longest stall is {times}."] if times else []
+        lines += [f"The longest stall is {times} ({cases[name]}; {clock})."] if times else []
+    if lines and (calm := [n for n in rows if not any(f.overflowed for f in rows[n].values())]):
+        lines.append(
+            f"In {len(calm)} of the {len(rows)} cases nothing collapsed, so the patch had "
+            "nothing to do."
+        )
     if not lines and any("latency" in run for run in result["runs"]):
-        lines.append("Nothing collapsed: this run did not reach the path that the limit bounds.")
+        lines.append("Nothing collapsed: this run did not reach the work that the limit bounds.")
     for name, columns in rows.items():
         before, after = (columns[c].goodput_mbit if c in columns else None for c in PROFILE_COLUMNS)
         if before and after:
             lines.append(
-                f"At {defined[name]['rtt_ms']:g} ms, on the {clock}, large buffers give "
-                f"{after / before:.1f} times the goodput. That is the sysctls, not the patch."
+                f"With a round trip of {defined[name].rtt_ms:g} ms, on the {clock}, large buffers "
+                f"give {after / before:.1f} times the throughput, and need no patch to do so."
             )
     return lines

@@ -1,16 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The figures, verdict and plots of the tail workload."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from statistics import median
 
+from rich.console import RenderableType
+
 from nostall_bench.crypt.plots import COLOURS
 from nostall_bench.crypt.tail.runs import Run
-from nostall_bench.crypt.tail.settings import OURS
+from nostall_bench.crypt.tail.settings import OURS, SLOW_MIB_PER_SECOND
+from nostall_bench.crypt.words import VARIANTS
 from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
 from nostall_bench.series import Metric, Series
+from nostall_bench.words import Term, Words
 
 WORST = Metric("worst read", "ms", more_is_better=False)
 # A figure is None where the run cannot give it.
@@ -27,6 +32,22 @@ FIGURES: dict[Metric, Callable[[Run], float | None]] = {
         lambda run: run["submit_ns"] / 1e6 or None
     ),
 }
+WORDS = Words(
+    "One program writes a large file to an encrypted disk, and another makes small reads. This "
+    "times how long those reads wait.",
+    VARIANTS,
+    figures={
+        "p50 read": Term("median read"),
+        "p99 read": Term("p99 read", "The time within which 99% of the reads ended."),
+        "longest submission": Term(
+            "writer's worst wait", "The longest that handing over one direct write took."
+        ),
+    },
+    others=(
+        Term("fast, slow", f"Both disks are in memory. One takes {SLOW_MIB_PER_SECOND} MiB/s."),
+        Term("buffered, direct", "Written through the page cache, or past it."),
+    ),
+)
 
 
 def _rows(result: Result[Run]) -> dict[str, dict[str, list[Run]]]:
@@ -51,22 +72,41 @@ def _worst_ms(row: dict[str, list[Run]]) -> dict[str, list[float]]:
     return {variant: [run["worst_ns"] / 1e6 for run in runs] for variant, runs in row.items()}
 
 
+def render(result: Result[Run]) -> list[RenderableType]:
+    every = [WORDS.of(each, {}) for each in series(result)]
+    variants = list(dict.fromkeys(each.variant for each in every))
+    found: dict[tuple[str, str], dict[str, str]] = {}
+    for each in every:
+        figure = f"{tables.number(median(each.values)).removesuffix('.0')} {each.metric.unit}"
+        found.setdefault((each.row, each.metric.name), {})[each.variant] = figure
+    lines = [(*key, *(line.get(name, "-") for name in variants)) for key, line in found.items()]
+    return tables.by_row(("Case", "Figure", *variants), lines)
+
+
 def verdict(result: Result[Run]) -> list[str]:
-    lines = []
-    for name, row in _rows(result).items():
-        waits = (f"{tables.number(median(ms))} ms with {v}" for v, ms in _worst_ms(row).items())
-        lines.append(
-            f"The worst read on the {name}, on the {tables.clock(result)}: {', '.join(waits)}."
-        )
-        lines += [
-            f"{variant} did not measure its own path on the {name}."
-            for variant in OURS
-            if not all(any(run["counters"].values()) for run in row.get(variant, ()))
-        ]
-    return lines
+    rows, lines = _rows(result), []
+    worst = {
+        name: {variant: median(ms) for variant, ms in _worst_ms(row).items()}
+        for name, row in rows.items()
+    }
+    for ours, rival in itertools.product(OURS, ("no-workqueue", "default")):
+        both = {name: row for name, row in worst.items() if ours in row and rival in row}
+        if ratios := sorted((row[ours] / row[rival], name) for name, row in both.items()):
+            span = dict.fromkeys(tables.number(ratios[end][0]) for end in (0, -1))
+            lines.append(
+                f"With {WORDS.variant(ours)}, the worst read takes {' to '.join(span)} times as "
+                f"long as with {WORDS.variant(rival)} (most on the {ratios[-1][1]}; "
+                f"{tables.clock(result)})."
+            )
+    return lines + [
+        f"{WORDS.variant(variant)} did not measure its own path on the {name}."
+        for name, row in rows.items()
+        for variant in OURS
+        if not all(any(run["counters"].values()) for run in row.get(variant, ()))
+    ]
 
 
 def draw(result: Result[Run]) -> Iterator[Plot]:
     for name, row in _rows(result).items():
         caption = f"The worst read on the {tables.clock(result)}: {name}."
-        yield plots.each_run(caption, WORST.unit, _worst_ms(row), COLOURS)
+        yield plots.each_run(caption, WORST.unit, WORDS.keyed(_worst_ms(row)), COLOURS)
