@@ -2,7 +2,6 @@
 # SERIES=5.10|6.1|6.12|7.3 chooses Debian's kernel. SOURCE=DIR|TARBALL builds your own instead.
 
 SERIES = $(if $(SOURCE),"$$($(BIN)/nostall kernel series "$$SOURCE")",6.12)
-ALL_SERIES := $(patsubst patches/%/series,%,$(wildcard patches/*/series))
 SEED := $(strip $(shell od -An -N4 -tx4 /dev/urandom))
 MINUTES := 15
 
@@ -12,7 +11,10 @@ GUEST = $(BIN)/nostall vm run --series $(SERIES)
 # A guest's tests keep about one CPU busy, so two guests share them. Each gets one thread: an
 # emulated CPU spins while it waits for another that has no core.
 DISK_TESTS := crypt or inline or xtsproxy
-BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\n' -n 1 -P 2
+BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\n' -I {} -P 2
+# The stages of test-all and test-series are targets, and report to the folder REPORTS.
+report = $(if $(REPORTS),'--junitxml=$(REPORTS)/$(1).xml')
+SUITE = $(BIN)/python -m nostall.lab.suite $(if $(SOURCE),--source "$$SOURCE") $(if $(DRY_RUN),--dry-run)
 # The debug kernel is slow, so it gets only the tests of our kernel code.
 KERNEL_CODE := --ignore-glob='*/test_sysctl_*' --ignore-glob='*_harness.py' \
 	--ignore-glob='*/test_bench_*' --ignore-glob='*/test_trace.py' \
@@ -22,7 +24,7 @@ KERNEL_CODE := --ignore-glob='*/test_sysctl_*' --ignore-glob='*_harness.py' \
 HOST_TESTS := $(wildcard $(patsubst %,tests/unit/test_%.py,\
 	sysctl_* crypt_advice crypt_table trace_verdicts flow* doctor* fitting patching))
 
-.PHONY: dist test-python3.9
+.PHONY: dist test-python3.9 test-unit test-lab test-long
 .PHONY: demo test test-all test-series test-guest test-debug torture patches watch setup dev all-tools lint
 .NOTPARALLEL:
 
@@ -35,7 +37,7 @@ dist:
 	$(firstword $(wildcard $(BIN)/python) python3) scripts/dist.py
 
 test-python3.9: dev
-	if [ -x $(BIN)/python3.9 ]; then $(BIN)/python3.9 -m pytest -q -m 'not long' $(HOST_TESTS); \
+	if [ -x $(BIN)/python3.9 ]; then $(BIN)/python3.9 -m pytest -q -m 'not long' $(HOST_TESTS) $(call report,host); \
 	else echo "Not tested on Python 3.9, which is unpacked only on Debian 12."; fi
 
 test: lint test-python3.9
@@ -46,21 +48,32 @@ test: lint test-python3.9
 
 test-guest: dev dist
 	$(BUILD)
-	$(BOTH_HALVES) $(GUEST) --one-thread -- pytest -q -m 'not long' tests/kernel -k
-	$(GUEST) --clock instructions -- pytest -q tests/kernel/test_tcp_never_worse.py -k tick
+	$(BOTH_HALVES) $(GUEST) --one-thread -- \
+		pytest -q -m 'not long' tests/kernel -k {} $(call report,{})
+	$(GUEST) --clock instructions -- \
+		pytest -q tests/kernel/test_tcp_never_worse.py -k tick $(call report,tick)
 
 test-debug: dev
 	$(BUILD) --flavour debug
 	$(BOTH_HALVES) $(GUEST) --one-thread --flavour debug --timeout 14400 -- \
-		pytest -q -m 'not long' $(KERNEL_CODE) tests/kernel -k
+		pytest -q -m 'not long' $(KERNEL_CODE) tests/kernel -k {} $(call report,{})
 
-test-series: all-tools test-guest test-debug
-	$(GUEST) --timeout 7200 -- pytest -m long tests/kernel
-	$(BIN)/pytest -m each_series tests/lab --series $(SERIES)
+test-unit: dev
+	$(BIN)/pytest tests/unit $(call report,unit)
 
-test-all: all-tools lint test-python3.9
-	$(BIN)/pytest -m 'not each_series' tests/unit tests/lab
-	for series in $(ALL_SERIES); do $(MAKE) test-series SERIES=$$series || exit; done
+test-lab: all-tools
+	$(BUILD)
+	$(BIN)/pytest -m '$(MARKS)' $(or $(TESTS),tests/lab) --series $(SERIES) $(call report,lab)
+
+test-long: all-tools dist
+	$(BUILD)
+	$(GUEST) --timeout 7200 -- pytest -m long $(or $(TESTS),tests/kernel) $(call report,long)
+
+test-series: all-tools
+	@$(SUITE) --series $(SERIES)
+
+test-all: all-tools
+	@$(SUITE)
 
 torture: all-tools
 	@echo "The seed is $(SEED). To repeat this: make torture $(if $(SOURCE),SOURCE=$$SOURCE,SERIES=$(SERIES)) SEED=$(SEED)"
