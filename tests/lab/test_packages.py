@@ -86,7 +86,7 @@ def test_the_commands_work_where_it_is_installed(form, checkout, kernel_tree, tm
     audit = json.loads(nostall("sysctl", "audit", "--root=host", "--kernel=6.12", "--json"))
     assert audit["settings"]["vm.swappiness"]["next_boot"] == "10"
     report = nostall("bench", "crypt", "--vm", "--published", "--rounds=1", "--milliseconds=50")
-    assert "inline-xtsproxy" in report
+    assert "force_inline and xtsproxy" in report
     assert "Not run" not in report
 
 
