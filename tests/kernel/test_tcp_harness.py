@@ -43,7 +43,7 @@ def test_the_command_runs_a_reader_and_does_not_run_it_twice(tmp_path):
     command = ["nostall", "bench", "tcp", "--row=ipv6-137", "--column=ours", "--cycles=2"]
     command += ["--rtt-ms=20", "--rate-mbit=20", "--fast-seconds=1", "--slow-seconds=1"]
     out = tmp_path / "result.json"
-    assert "The bystander's worst round trip" in run(*command, "--out", out)
+    assert "another flow's worst wait" in " ".join(run(*command, "--out", out).lower().split())
     saved = out.read_text()
     (measured,) = json.loads(saved)["runs"]
     assert [sample["phase"] for sample in measured["samples"]] == ["fast", "slow", "fast"]
