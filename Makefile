@@ -95,7 +95,8 @@ lint: dev
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file mypy-host.ini
 	$(BIN)/lint-imports --no-cache
-	shellcheck .ci/run scripts/setup* tools/nostall/lab/vm/*.sh tools/nostall/sysctl/export/*.sh
+	shellcheck .ci/run scripts/setup* tools/nostall/lab/vm/*.sh tools/nostall/sysctl/export/*.sh \
+		tools/nostall/installer/files/*.sh
 
 setup:
 	@scripts/setup

@@ -26,6 +26,10 @@ def packaged(package: str, name: str) -> Traversable:
     return files(package) / name
 
 
+def contents(package: str) -> list[Traversable]:
+    return list(files(package).iterdir())
+
+
 def text(package: str, name: str) -> str:
     return packaged(package, name).read_bytes().decode()
 

@@ -9,10 +9,14 @@ from dataclasses import asdict
 
 import click
 
+from nostall import initramfs
 from nostall.crypt import devices, drivers, persist, switch
 from nostall.crypt.advice import Advice, advise
 from nostall.crypt.volume import Volume, describe
+from nostall.errors import NostallError
+from nostall.installer import loaded
 from nostall.progress import say
+from nostall.text import printable
 
 FORMAT_VERSION = 1
 
@@ -40,17 +44,22 @@ def _print_volume(volume: Volume, advice: list[Advice]) -> None:
         if value:
             click.echo(f"  {label:12} {value}")
     for each in advice or [Advice("", "Nothing known would make it faster.")]:
-        click.echo(
-            textwrap.fill(
-                each.text,
-                79,
-                initial_indent="  - ",
-                subsequent_indent="    ",
-                break_on_hyphens=False,
-            )
-        )
-        if each.command:
-            click.echo(f"      {each.command}")
+        _print_advice(each.text, each.command)
+
+
+def _print_advice(text: str, command: str | None) -> None:
+    """An indented line of `text` is a command too."""
+    lead = "  - "
+    for line in map(printable, [*text.split("\n"), *([f"  {command}"] if command else [])]):
+        wrap = textwrap.TextWrapper(79, lead, "    ", break_on_hyphens=False)
+        click.echo(f"    {line}" if line.startswith("  ") else wrap.fill(line))
+        lead = "    "
+
+
+def _print_module(module: loaded.Module) -> None:
+    click.echo(f"dm-crypt is {loaded.WORDS[module.loaded]}.")
+    for problem in module.problems:
+        _print_advice(problem.text, problem.command)
 
 
 @crypt.command()
@@ -61,17 +70,22 @@ def status(name: str | None, as_json: bool) -> None:
     chosen = devices.crypt_devices() if name is None else [devices.find(name)]
     has_aes = drivers.cpu_has_aes()
     advised = [(volume, advise(volume, has_aes)) for volume in map(describe, chosen)]
+    has_patch = any(volume.force_inline is not None for volume, _ in advised)
+    module = loaded.examine(chosen, has_patch=has_patch)
     if as_json:
         volumes = [
             asdict(volume) | {"mode": volume.mode, "advice": [asdict(each) for each in advice]}
             for volume, advice in advised
         ]
-        click.echo(json.dumps({"format_version": FORMAT_VERSION, "volumes": volumes}, indent=2))
-    elif not advised:
+        document = {"format_version": FORMAT_VERSION, "volumes": volumes}
+        click.echo(json.dumps({**document, "module": module.as_json()}, indent=2))
+        return
+    if not advised:
         click.echo("No dm-crypt volume is open.")
-    else:
-        for volume, advice in advised:
-            _print_volume(volume, advice)
+    for volume, advice in advised:
+        _print_volume(volume, advice)
+    if advised or module.wanted:
+        _print_module(module)
 
 
 def _print_plan(plan: switch.Plan, dry_run: bool) -> None:
@@ -103,3 +117,19 @@ def inline(name: str, state: str, persistent: bool, dry_run: bool) -> None:
     _print_plan(plan, dry_run)
     if persistent and not dry_run and not persist.tell_udev(plan.device) and plan.on:
         say("udev is not running: the rule works only once it is.")
+    if persistent and not plan.on:
+        _drop_copies_of_the_rule(plan.device, dry_run)
+
+
+def _drop_copies_of_the_rule(device: devices.Device, dry_run: bool) -> None:
+    """initramfs-tools copies udev's rules, and a copy would turn the mode on at the next boot."""
+    try:
+        releases = initramfs.holding(persist.rule_path(device).name)
+        if releases and not dry_run:
+            initramfs.refresh(releases)
+    except (NostallError, OSError) as error:
+        raise NostallError(
+            f"an initramfs may still hold the rule: repair this, and run the command again. {error}"
+        ) from None
+    for release in releases:
+        click.echo(f"{'Would take' if dry_run else 'Took'} it out of {initramfs.image(release)}")

@@ -5,12 +5,15 @@ from __future__ import annotations
 
 import importlib
 import platform
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from nostall import paths
 from nostall.cli import full_install, pathtypes
+from nostall.installer import system
 from nostall.kernel import patching, rebuild
 from nostall.kernel.folders import SUBSYSTEMS
 from nostall.kernel.installed import InstalledKernel
@@ -68,26 +71,71 @@ def _say_how_far_tested(plan: patching.Plan) -> None:
 @click.option(
     "--out",
     type=pathtypes.OUTPUT,
-    default="dm-crypt.ko",
-    show_default=True,
-    help="Where to write the module.",
+    help="Where to write the module.  [default: dm-crypt.ko]",
 )
-def module(release: str | None, source: Path | None, root: Path, out: Path) -> None:
+@click.option("--install", is_flag=True, help="On Debian, install it, now and after upgrades.")
+@click.option("--remove", is_flag=True, help="Take back --install.")
+@click.option("--dry-run", is_flag=True, help="Say what those two would do, and change nothing.")
+def module(
+    release: str | None,
+    source: Path | None,
+    root: Path,
+    out: Path | None,
+    install: bool = False,
+    remove: bool = False,
+    dry_run: bool = False,
+) -> None:
     """Build the patched dm-crypt.ko for an installed kernel, and print its path.
 
-    It refuses a source that does not match that kernel. It installs and loads nothing.
+    It refuses a source that does not match that kernel. It loads nothing, and installs nothing
+    without --install, which is for the running kernel, any newer one, and each that comes later.
     """
+    if install or remove:
+        _refuse_beside("--install" if install else "--remove")
+        _change_the_system(release, source, install, dry_run)
+        return
+    if dry_run:
+        raise click.UsageError("--dry-run goes with --install or --remove.")
+    out = out or pathtypes.OUTPUT.convert(
+        "dm-crypt.ko", _option("out"), click.get_current_context()
+    )
     installed = InstalledKernel(root / "lib/modules" / (release or platform.release()))
     rebuilt = rebuild.dm_crypt(installed, source)
     paths.write(out, rebuilt.module)
-    if not rebuilt.same_code:
-        say(
-            "The source's version and headers match. Its dm-crypt.c could not be compared with "
-            "the distribution's module, which takes that module and the same compiler."
-        )
+    for doubt in rebuild.doubts(rebuilt):
+        say(doubt)
     _say_how_far_tested(rebuilt.plan)
     if not paths.is_stream(out):
         click.echo(out.resolve())
+
+
+def _option(name: str) -> click.Parameter:
+    return next(each for each in module.params if each.name == name)
+
+
+def _refuse_beside(flag: str) -> None:
+    context = click.get_current_context()
+    for name in ("root", "out", *(("remove",) if flag == "--install" else ("release", "source"))):
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+            remedy = "run it in a chroot" if name == "root" else "leave one out"
+            raise click.UsageError(f"{flag} does not go with --{name}: {remedy}.")
+
+
+def _change_the_system(release: str | None, source: Path | None, install: bool, dry: bool) -> None:
+    planned: AbstractContextManager[system.Installation | system.Removal]
+    planned = system.installation(release, source) if install else system.removal()
+    with planned as plan:
+        steps = plan.steps()
+        click.echo(f"This {'would' if dry else 'will'}:" if steps else "Nothing is installed.")
+        for step in steps:
+            click.echo(f"  {step}")
+        if dry:
+            return
+        plan.carry_out()
+    if install:
+        click.echo("Installed. It loads at the next boot: `nostall crypt status` then says so.")
+    elif steps:
+        click.echo("Removed. From the next boot, the distribution's dm-crypt loads.")
 
 
 if full_install.is_present():

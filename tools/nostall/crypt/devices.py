@@ -29,7 +29,7 @@ def _attribute(folder: Path, name: str) -> str:
     return (folder / "dm" / name).read_text(errors="replace").removesuffix("\n")
 
 
-def _mapped_devices() -> list[Device]:
+def mapped_devices() -> list[Device]:
     devices = []
     for folder in SYS_BLOCK.glob("dm-*"):
         try:
@@ -45,7 +45,7 @@ def _require_root() -> None:
 
 
 def crypt_devices() -> list[Device]:
-    if not (devices := _mapped_devices()):
+    if not (devices := mapped_devices()):
         return []
     _require_root()
     names = {line.rpartition("\t")[0] for line in mapper.of_all_volumes("ls").splitlines()}

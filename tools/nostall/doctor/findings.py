@@ -22,6 +22,7 @@ BY_HARM = (
     "slow-flows",
     "loss",
     "sysctl-errors",
+    "crypt-module",
     "crypt",
     "sysctl-warnings",
 )

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from nostall.crypt import devices, drivers
 from nostall.crypt.advice import advise, has_upstream_flags
 from nostall.crypt.volume import Volume, describe
-from nostall.doctor.findings import Finding, Part
+from nostall.doctor.findings import Finding, Part, combined
 from nostall.flows.remedies import Advice, Machine
 from nostall.flows.troubles import PatchVerdict
+from nostall.installer import loaded
 
 # The rest of `crypt status`'s advice takes a re-encryption, or gains little.
 _FAULTS = {
@@ -22,8 +23,30 @@ _FAULTS = {
 
 
 def examine(machine: Machine) -> Part:
-    volumes = [describe(device) for device in devices.crypt_devices()]
-    return judge(volumes, drivers.cpu_has_aes() if volumes else None, machine)
+    found = devices.crypt_devices()
+    volumes = [describe(device) for device in found]
+    has_patch = any(volume.force_inline is not None for volume in volumes)
+    module = loaded.examine(found, has_patch=has_patch)
+    notes = [f"dm-crypt is {loaded.WORDS[module.loaded]}."] if volumes else []
+    of_module = Part([_module_finding(problem, machine) for problem in module.problems], notes)
+    return combined(
+        [of_module, judge(volumes, drivers.cpu_has_aes() if volumes else None, machine)]
+    )
+
+
+def _as_root(command: str, machine: Machine) -> str:
+    if command.startswith("nostall "):
+        command = machine.program + command.removeprefix("nostall")
+    return machine.as_root(command)
+
+
+def _module_finding(problem: loaded.Problem, machine: Machine) -> Finding:
+    evidence, _, steps = problem.text.partition("\n")
+    if steps or not problem.command:
+        advice = Advice("This has the details.", _as_root("nostall crypt status", machine))
+    else:
+        advice = Advice("Once the cause is gone, install it.", _as_root(problem.command, machine))
+    return Finding("crypt-module", evidence, advice)
 
 
 def judge(volumes: Sequence[Volume], cpu_has_aes: bool | None, machine: Machine) -> Part:
@@ -33,9 +56,7 @@ def judge(volumes: Sequence[Volume], cpu_has_aes: bool | None, machine: Machine)
             skips_queues = each.code == "force-inline" and has_upstream_flags(volume)
             if each.code in _FAULTS and not skips_queues:
                 command = each.command or shlex.join(["nostall", "crypt", "status", volume.name])
-                if command.startswith("nostall "):
-                    command = machine.program + command.removeprefix("nostall")
-                advice = Advice(each.text, machine.as_root(command))
+                advice = Advice(each.text, _as_root(command, machine))
                 findings.append(Finding("crypt", _FAULTS[each.code].format(volume.name), advice))
     return Part(findings, patches={"dm-crypt": _patch(volumes)})
 

@@ -45,7 +45,7 @@ def _remedy(kernel: InstalledKernel) -> str:
 
 
 def dm_crypt(kernel: InstalledKernel, given: Path | None) -> Rebuilt:
-    _check_modular(kernel)
+    check_modular(kernel)
     chosen = given or Path(f"/usr/src/linux-source-{linux.dotted(kernel.version[:2])}.tar.xz")
     if not chosen.exists():
         raise NostallError(f"there is no {chosen}, and no --source. {_remedy(kernel)}")
@@ -73,7 +73,15 @@ def dm_crypt(kernel: InstalledKernel, given: Path | None) -> Rebuilt:
         return Rebuilt(module.read_bytes(), plan, bool(same_code))
 
 
-def _check_modular(kernel: InstalledKernel) -> None:
+def doubts(rebuilt: Rebuilt) -> list[str]:
+    unproven = (
+        "The source's version and headers match. Its dm-crypt.c could not be compared with "
+        "the distribution's module, which takes that module and the same compiler."
+    )
+    return [] if rebuilt.same_code else [unproven]
+
+
+def check_modular(kernel: InstalledKernel) -> None:
     if (state := kernel.options.get("CONFIG_DM_CRYPT")) != "m":
         raise NostallError(
             f"{kernel.folder.name} has {'dm-crypt built in' if state == 'y' else 'no dm-crypt'}, "

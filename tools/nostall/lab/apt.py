@@ -14,7 +14,7 @@ from nostall.progress import run_step
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def _source_line(suite: str) -> str:
+def source_line(suite: str) -> str:
     targets = process.run(
         "apt-get", "indextargets", "--no-release-info", "--format=$(RELEASE) $(REPO_URI)"
     )
@@ -63,7 +63,7 @@ class Apt:
         hooks = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
         (self.work / "apt.conf").write_text("".join(f"#clear APT::Update::{h};\n" for h in hooks))
         if self.suite:
-            (self.work / "sources.list").write_text(_source_line(self.suite))
+            (self.work / "sources.list").write_text(source_line(self.suite))
         # One broken third-party repository fails the update, yet the download works.
         with contextlib.suppress(NostallError):
             run_step(

@@ -49,6 +49,13 @@ groups:
         annotations:
           summary: "{{ $labels.netns }} on {{ $labels.instance }} lacks the host's collapse limit: restart it, or set the limit there."
 
+      - alert: NostallCryptModuleMissing
+        expr: nostall_crypt_module_missing > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "A kernel of {{ $labels.instance }} lacks the rebuilt dm-crypt: run `nostall crypt status`."
+
       - alert: NostallCollectorFailing
         expr: nostall_collector_success == 0
         for: 15m

@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The system on disks, with its root encrypted, and booted through OVMF, shim and GRUB."""
+
+import contextlib
+import json
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from debian_system.root import BOOT_LOADERS, Shell
+from nostall import process
+from nostall.process import run
+
+OVMF = Path("/usr/share/OVMF")
+UUID = "6e6f7374-616c-4c00-8000-726f6f740000"
+PASSPHRASE = secrets.token_hex(8)
+PATIENCE_SECONDS = 3600
+# The kernel's packages keep these links. Each kind of initramfs ignores the other's arguments.
+GRUB = f"""
+search --file --set=root /vmlinuz
+linux /vmlinuz root=/dev/mapper/root rw console=ttyS0 panic=-1 quiet {{}} \
+cryptopts=source=/dev/vdc,target=root,luks rd.luks.name={UUID}=root rd.emergency=poweroff
+initrd /initrd.img
+boot
+"""
+AGENT = """[Service]
+Environment=DEBIAN_FRONTEND=noninteractive
+ExecStart=/usr/bin/python3 /opt/agent.py
+"""
+
+
+@dataclass(frozen=True)
+class Guest(Shell):
+    port: socket.socket
+    console: Path
+
+    def attempt(self, script):
+        self.port.sendall(f"{json.dumps(script)}\n".encode())
+        answer = self.port.makefile().readline()
+        assert answer, f"the guest ended:\n{self.console.read_text(errors='replace')[-4000:]}"
+        return subprocess.CompletedProcess(script, *json.loads(answer))
+
+
+@dataclass(frozen=True)
+class Disks:
+    folder: Path
+    boot_loaders: Path
+
+    @classmethod
+    def of(cls, root, folder):
+        """Made as plain files: this machine opens no block device."""
+        root.write("opt/agent.py", Path(__file__).with_name("agent.py").read_text())
+        root.write("etc/systemd/system/agent.service", AGENT)
+        root.run("systemctl add-wants multi-user.target agent.service")
+        folder.mkdir()
+        plain, encrypted = folder / "plain", folder / "root"
+        run("mkfs.ext4", "-q", "-d", root.folder / "boot", folder / "boot", "400M")
+        run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0", "-d", root.folder, plain, "2500M")
+        run(
+            *("qemu-img", "convert", "--object", "secret,id=key,file=/dev/stdin", "-O", "luks"),
+            *("-o", "key-secret=key,iter-time=10", plain, encrypted),
+            stdin=PASSPHRASE,
+        )
+        plain.unlink()
+        run("cryptsetup", "luksUUID", "--batch-mode", f"--uuid={UUID}", encrypted)
+        return cls(folder, root.folder / BOOT_LOADERS)
+
+    def _make_efi_partition(self, arguments):
+        (disk := self.folder / "efi").unlink(missing_ok=True)
+        (script := self.folder / "grub.cfg").write_text(GRUB.format(arguments))
+        run("mkfs.fat", "-C", disk, 32768)
+        run("mmd", "-i", disk, "EFI", "EFI/BOOT", "EFI/debian")
+        for file, name in (
+            (self.boot_loaders / "shim/shimx64.efi.signed", "BOOT/BOOTX64.EFI"),
+            (self.boot_loaders / "grub/x86_64-efi-signed/grubx64.efi.signed", "BOOT/grubx64.efi"),
+            (script, "debian/grub.cfg"),
+        ):
+            run("mcopy", "-i", disk, file, f"::EFI/{name}")
+
+    def _firmware(self, secure_boot, enrolled):
+        kind, variables = ".ms" if secure_boot else "", self.folder / "variables"
+        shutil.copyfile(OVMF / f"OVMF_VARS_4M{kind}.fd", variables)
+        if enrolled:
+            enrol = sys.executable, "-m", "virt.firmware.vars", "--add-mok", UUID, enrolled
+            run(*enrol, "--input", variables, "--output", variables)
+        return (
+            *("-machine", "q35,smm=on", "-global", "cfi.pflash01.secure=on"),
+            *("-drive", f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE_4M{kind}.fd"),
+            *("-drive", f"if=pflash,format=raw,file={variables}"),
+        )
+
+    @contextlib.contextmanager
+    def booted(self, secure_boot=False, enrolled=None, arguments=""):
+        """It has no network. The passphrase is typed at the console."""
+        self._make_efi_partition(arguments)
+        (console, its_console), (port, its_port) = socket.socketpair(), socket.socketpair()
+        command = [
+            *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
+            *("-display", "none", "-accel", "tcg", "-cpu", "max", "-m", "2048"),
+            *self._firmware(secure_boot, enrolled),
+            *("-chardev", f"socket,id=console,fd={its_console.fileno()}"),
+            *("-chardev", f"socket,id=agent,fd={its_port.fileno()}"),
+            *("-serial", "chardev:console"),
+        ]
+        for name in ("efi", "boot", "root"):
+            command += ["-drive", f"if=none,id={name},format=raw,file={self.folder / name}"]
+            command += ["-device", f"virtio-blk-pci,drive={name}"]
+        command += ["-device", "virtio-serial-pci", "-device", "virtio-rng-pci"]
+        command += ["-device", "virtserialport,chardev=agent,name=agent"]
+        descriptors = its_console.fileno(), its_port.fileno()
+        with console, port, process.background(*command, pass_fds=descriptors) as qemu:
+            its_console.close()
+            its_port.close()
+            port.settimeout(PATIENCE_SECONDS)
+            guest = Guest(port, self.folder / "console")
+            threading.Thread(target=_attend, args=(console, guest.console), daemon=True).start()
+            guest.run("udevadm settle")
+            yield guest
+            port.sendall(b'"poweroff"\n')
+            qemu.wait(PATIENCE_SECONDS)
+
+
+def _attend(console, log):
+    heard = b""
+    with log.open("wb", buffering=0) as output, contextlib.suppress(OSError):
+        while chunk := console.recv(4096):
+            output.write(chunk)
+            heard += chunk
+            if b"Please unlock disk" in heard or b"Please enter passphrase" in heard:
+                heard = b""
+                # A prompt can come before its terminal has stopped echoing.
+                threading.Timer(5, console.sendall, [f"{PASSPHRASE}\n".encode()]).start()

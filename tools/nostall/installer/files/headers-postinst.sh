@@ -1,0 +1,8 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0-only
+# Written by `nostall kernel module --install`: build the dm-crypt of a kernel whose headers came
+# after it. Nothing here fails an upgrade.
+[ -n "$1" ] && [ -e /usr/lib/nostall/installed.json ] || exit 0
+/usr/bin/python3 -I /usr/lib/nostall/hook.pyz headers "$1" </dev/null >&2 ||
+	echo "nostall: Linux $1 will run its own dm-crypt. To try again: nostall kernel module --install --release $1" >&2
+exit 0

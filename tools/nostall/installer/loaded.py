@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Which dm-crypt is loaded, and why ours is not where it was wanted."""
+
+from __future__ import annotations
+
+import platform
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from nostall.crypt import persist
+from nostall.crypt.devices import Device
+from nostall.installer import places
+
+MODULE = Path("/sys/module/dm_crypt")
+KERNEL_ARGUMENTS = Path("/proc/cmdline")
+WORDS = {
+    "rebuilt": "a rebuilt module, from outside the kernel's package",
+    "kernel": "the kernel's own",
+    "none": "not loaded",
+}
+
+
+class Problem(NamedTuple):
+    release: str
+    text: str
+    command: str | None
+
+
+class Module(NamedTuple):
+    loaded: str  # a key of WORDS
+    wanted: bool
+    # Of the running kernel first, and then of the other installed ones.
+    problems: list[Problem]
+
+    def as_json(self) -> dict[str, object]:
+        return {**self._asdict(), "problems": [problem._asdict() for problem in self.problems]}
+
+
+def _which() -> str:
+    if not MODULE.is_dir():
+        return "none"
+    taint = MODULE / "taint"  # a built-in has none
+    return "rebuilt" if taint.exists() and "O" in taint.read_text() else "kernel"
+
+
+def _install(release: str) -> str:
+    return shlex.join(["nostall", "kernel", "module", "--install", "--release", release])
+
+
+def _text(file: Path) -> str:
+    return file.read_text(errors="replace").strip() if file.exists() else ""
+
+
+def _why_not(slot: places.Slot) -> str:
+    after_a_boot = "Reboot, and if this stays, install it again."
+    if failure := _text(slot.failure):
+        return failure
+    if not (built_for := _text(slot.built_for)):
+        return "none was built for this kernel."
+    if built_for != platform.version():
+        return f"it is for another build of this kernel. {after_a_boot}"
+    if refusal := _text(places.REFUSAL):
+        return f"the kernel refused it ({refusal.rpartition(': ')[2]})."
+    return f"the kernel's own was loaded first. {after_a_boot}"
+
+
+def _absence(slot: places.Slot) -> Problem:
+    text = "The dm-crypt with force_inline is wanted and not loaded"
+    if places.OFF_AT_BOOT in _text(KERNEL_ARGUMENTS).split():
+        return Problem(slot.release, f"{text}: boot without {places.OFF_AT_BOOT}.", None)
+    return Problem(slot.release, f"{text}: {_why_not(slot)}", _install(slot.release))
+
+
+def examine(volumes: Iterable[Device], *, has_patch: bool) -> Module:
+    """`has_patch` if a volume's status shows it, as on a kernel that was built with the patch."""
+    loaded, running = _which(), places.Slot(platform.release())
+    wanted = places.RECORD.exists() or any(persist.rule_path(each).exists() for each in volumes)
+    problems = []
+    lacks = loaded == "kernel" or (loaded == "none" and not running.built_for.exists())
+    if wanted and lacks and not has_patch:
+        problems.append(_absence(running))
+    for slot in places.slots():
+        if slot != running and (failure := _text(slot.failure)):
+            text = f"Linux {slot.release} will run its own dm-crypt: {failure}"
+            problems.append(Problem(slot.release, text, _install(slot.release)))
+    return Module(loaded, wanted, problems)

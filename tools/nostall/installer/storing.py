@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Changing our files and the initramfs images together: all of them or none."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from nostall import initramfs
+from nostall.errors import NostallError
+from nostall.files import write_atomically
+from nostall.installer import places
+
+FORMAT_VERSION = 1
+
+
+def _missing_folders(files: Iterable[Path]) -> set[Path]:
+    return {folder for file in files for folder in file.parents if not folder.exists()}
+
+
+def made_folders() -> set[Path]:
+    """Those that --install made, and that --remove takes away if they are empty."""
+    try:
+        record = json.loads(places.RECORD.read_bytes())
+    except (FileNotFoundError, ValueError):  # a power cut can leave it empty
+        return set()
+    if record["format_version"] > FORMAT_VERSION:
+        raise NostallError(f"a later nostall wrote {places.RECORD}: use that one")
+    return set(map(Path, record["made_folders"]))
+
+
+def record_for(files: Iterable[Path]) -> bytes:
+    folders = sorted(map(str, made_folders() | _missing_folders(files)))
+    record = {"format_version": FORMAT_VERSION, "made_folders": folders}
+    return f"{json.dumps(record, indent=2)}\n".encode()
+
+
+def remove_empty(folders: Iterable[Path]) -> None:
+    for folder in sorted(folders, reverse=True):
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def _store(file: Path, content: bytes | None) -> None:
+    for left_by_a_kill in file.parent.glob(".nostall.*.partial"):
+        left_by_a_kill.unlink()
+    if content is None:
+        file.unlink(missing_ok=True)
+        return
+    write_atomically(file, content)
+    if content.startswith(b"#!"):
+        file.chmod(0o755)
+
+
+def change(files: Mapping[Path, bytes | None], releases: Sequence[str]) -> None:
+    """Write the files in their order, or remove those with None, and make these images again."""
+    with contextlib.ExitStack() as undo:
+        undo.callback(remove_empty, _missing_folders(files))
+        for file, content in files.items():
+            undo.callback(_store, file, file.read_bytes() if file.exists() else None)
+            _store(file, content)
+        with initramfs.drafted(releases):
+            undo.pop_all()
