@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from debian_system import root as roots
 from debian_system.machine import Disks
-
 from nostall.process import run
 
 pytestmark = [
@@ -106,7 +106,7 @@ def with_a_kernel(suite, scratch):
     root = roots.base(suite).copy(scratch / suite)
     root.run("apt-get update")
     kernels = root.kernels()[-2:]
-    root.run(f"apt-get install linux-image-{kernels[0].release} && mkdir /var/lib/dkms")
+    root.run(f"apt-get install openssl linux-image-{kernels[0].release} && mkdir /var/lib/dkms")
     shutil.copy(scratch / "nostall.pyz", root.folder / "usr/local/bin/nostall")
     (advice,) = printed_commands(root.attempt(INSTALL).stdout)
     root.run(f"{advice} && apt-get clean")
@@ -241,7 +241,8 @@ def test_a_reinstalled_kernel_and_headers_that_come_late_get_a_new_module(
 ):
     root, (old, new) = installed.copy(place / "root"), bookworm[1]
     assert "Compiling the patched" in root.run(f"apt-get reinstall linux-image-{old.release}")
-    (advice,) = printed_commands(root.run(f"apt-get install linux-image-{new.release}"))
+    (advice,) = printed_commands(root.run("apt-get install linux-image-amd64"))
+    assert advice == f"apt-get install linux-headers-{new.release} linux-headers-amd64"
     root.run(advice)
     for kernel in (old, new):
         assert f"nostall/modules/{kernel.release}/dm-crypt.ko" in root.run(LISTINGS)
@@ -283,9 +284,10 @@ def test_a_module_that_was_installed_by_hand_must_go_first(bookworm, place):
 
 
 def test_debian_13_with_dracut(scratch, place):
-    root, (_, new) = with_a_kernel("trixie", scratch)
+    root, (old, new) = with_a_kernel("trixie", scratch)
+    root.run(f"apt-get install linux-image-amd64={old.version} linux-headers-amd64={old.version}")
     print(root.run(INSTALL))
-    assert "Compiling the patched" in root.run(f"apt-get install {new.packages} && apt-get clean")
+    assert "Compiling the patched" in root.run("apt-get dist-upgrade && apt-get clean")
     disks = Disks.of(root, place / "disks")
     with disks.booted() as guest:
         guest.run("nostall crypt inline root on --persist")

@@ -97,6 +97,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'nostall_crypt_module_missing{instance="a",kernel="running"}', values: 1x70}
+      - {series: 'nostall_crypt_module_missing{instance="b",kernel="running"}', values: 0x70}
+    alert_rule_test:
+      - {alertname: NostallCryptModuleMissing, eval_time: 30m}
+      - alertname: NostallCryptModuleMissing
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {instance: a, kernel: running, severity: info}
+            exp_annotations:
+              summary: "A kernel of a lacks the rebuilt dm-crypt: run `nostall crypt status`."
+
+  - interval: 1m
+    input_series:
       - {series: 'nostall_collector_success{instance="a",collector="crypt"}', values: 0x20}
       - {series: 'nostall_collector_success{instance="b",collector="crypt"}', values: 1x20}
     alert_rule_test:

@@ -89,7 +89,7 @@ class Disks:
             enrol = sys.executable, "-m", "virt.firmware.vars", "--add-mok", UUID, enrolled
             run(*enrol, "--input", variables, "--output", variables)
         return (
-            *("-machine", "q35,smm=on", "-global", "cfi.pflash01.secure=on"),
+            *("-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"),
             *("-drive", f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE_4M{kind}.fd"),
             *("-drive", f"if=pflash,format=raw,file={variables}"),
         )
