@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from debian_system import root as roots
-from debian_system.machine import Disks
+from debian_system.machine import ROOT_VOLUME, Disks
 from nostall.process import run
 
 pytestmark = [
@@ -176,23 +176,27 @@ def test_secure_boot_opens_the_root_without_ours_once_the_key_is_gone(disks):
 
 
 def test_a_kernel_argument_keeps_ours_out(disks):
-    with disks.booted(arguments="nostall.dm_crypt=off") as guest:
+    with disks.booted(arguments=f"{ROOT_VOLUME} nostall.dm_crypt=off") as guest:
         assert_stock(guest, "boot without nostall.dm_crypt=off")
 
 
 def test_an_upgrade_in_the_guest_keeps_the_mode_and_a_removal_ends_it(installed, bookworm, place):
     root, new = installed.copy(place / "root"), bookworm[1][1]
     local_archive(root, new.packages, f"linux-source-6.1={new.version}")
+    root.write("etc/initramfs-tools/conf.d/zz", "MODULES=dep\n")
     disks = Disks.of(root, place / "disks")
     with disks.booted() as guest:
         print(guest.run(f"apt-get install {new.packages}"))
-    with disks.booted() as guest:
+    with disks.booted(arguments="") as guest:
         assert_inline(guest, new)
         assert "nostall-inline" in guest.run(LISTINGS)
         assert new.release in guest.run("nostall crypt inline root off --persist")
         assert "nostall-inline" not in guest.run(LISTINGS)
+        guest.run("sed -i s/^root/renamed/ /etc/crypttab")
+        assert "would lack some of cryptroot/crypttab" in guest.attempt(REMOVE).stdout
+        guest.run("sed -i s/^renamed/root/ /etc/crypttab")
         print(guest.run(REMOVE))
-    with disks.booted() as guest:
+    with disks.booted(arguments="") as guest:
         assert_nothing_left(guest)
 
 

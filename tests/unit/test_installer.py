@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from nostall import initramfs, resources
 from nostall.cli.kernel import module
+from nostall.crypt.devices import Device
 from nostall.errors import NostallError
 from nostall.installer import loaded, places, program, signing, storing, system
 
@@ -32,7 +33,7 @@ def host(tmp_path, monkeypatch):
     ):
         for name in names:
             monkeypatch.setattr(owner, name, tmp_path / name.lower())
-    monkeypatch.setattr(system, "DPKG_LOCK", tmp_path / "dpkg/lock")
+    monkeypatch.setattr(initramfs, "DPKG_LOCK", tmp_path / "dpkg/lock")
     return tmp_path
 
 
@@ -93,14 +94,28 @@ def test_the_scripts_and_the_code_name_the_same_places(monkeypatch):
     assert str(places.MODPROBE_RULE) in scripts["dracut.sh"]
 
 
+def listing(files):
+    row = "{}rw-r--r--   1 root     root {:8} Dec 29 14:22 {}\n"
+    return "".join(row.format("-" if size else "d", size, name) for name, size in files.items())
+
+
+OLD = {
+    "usr/lib/modules/a/kernel/drivers/md/dm-crypt.ko": 9000,
+    "usr/lib/nostall/modules/a/dm-crypt.ko": 9000,
+    "usr/lib/cryptsetup": 0,
+    "usr/sbin/cryptsetup": 7000,
+    "cryptroot/crypttab": 120,
+}
+NEW = listing(OLD | {"cryptroot/crypttab": 130})
+
+
 @pytest.fixture
 def two_images(host, monkeypatch):
     """An image is its own listing, and a new one is the file of its release in `next`."""
     make = ("sh", "-c", f'cat {host}/next/"$1" >"$0"')
-    monkeypatch.setattr(initramfs, "GENERATORS", [initramfs.Generator("sh", make, "cat", "")])
-    old = "usr/lib/modules/a/kernel/drivers/md/dm-crypt.ko\n"
-    plant(host, {"boot/initrd.img-a": old, "boot/initrd.img-b": old, "next/a": f"{old}new\n"})
-    plant(host, {"kept": "old", "gone": "old"})
+    monkeypatch.setattr(initramfs, "GENERATORS", [initramfs.Generator("sh", make, ("cat",), "")])
+    plant(host, {"boot/initrd.img-a": listing(OLD), "boot/initrd.img-b": listing(OLD)})
+    plant(host, {"next/a": NEW, "kept": "old", "gone": "old"})
     return {host / "kept": b"new", host / "gone": None, host / "new/folder/hook": b"#!/bin/sh\n"}
 
 
@@ -108,11 +123,19 @@ def contents(folder):
     return {path: path.is_file() and path.read_text() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("second", [None, "usr/lib/nostall/modules/b/dm-crypt.ko\n"])
-def test_a_second_image_that_fails_or_loses_dm_crypt_undoes_everything(host, two_images, second):
-    plant(host, {"next/b": second} if second else {})
+@pytest.mark.parametrize(
+    ("loss", "complaint"),
+    [
+        (None, "failed"),
+        ({"usr/lib/modules/a/kernel/drivers/md/dm-crypt.ko": 0}, "would lack dm-crypt,"),
+        ({"usr/sbin/cryptsetup": 0}, "would lack cryptsetup,"),
+        ({"cryptroot/crypttab": 60}, "would lack some of cryptroot/crypttab,"),
+    ],
+)
+def test_a_second_image_that_would_not_boot_undoes_everything(host, two_images, loss, complaint):
+    plant(host, {"next/b": listing(OLD | loss)} if loss else {})
     before = contents(host)
-    with pytest.raises(NostallError, match="would lack dm-crypt" if second else "failed"):
+    with pytest.raises(NostallError, match=complaint):
         storing.change(two_images, ["a", "b"])
     assert contents(host) == before
 
@@ -121,8 +144,21 @@ def test_a_change_that_works_replaces_files_and_images(host, two_images):
     storing.change(two_images, ["a"])
     assert ((host / "kept").read_text(), (host / "gone").exists()) == ("new", False)
     assert (host / "new/folder/hook").stat().st_mode & 0o777 == 0o755
-    assert (host / "boot/initrd.img-a").read_text().endswith("new\n")
+    assert (host / "boot/initrd.img-a").read_text() == NEW
     assert len(list((host / "boot").iterdir())) == 2
+
+
+def test_no_image_is_made_while_dpkg_is_at_work(host, two_images):
+    plant(host, {"dpkg/lock": ""})
+    hold = "import fcntl, sys; fcntl.lockf(lock := open(sys.argv[1], 'a'), 2); print(); input()"
+    command = [sys.executable, "-uc", hold, host / "dpkg/lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as dpkg:
+        dpkg.stdout.readline()
+        with pytest.raises(NostallError, match="is at work"):
+            initramfs.refresh(["a"])
+        dpkg.communicate(b"\n")
+    initramfs.refresh(["a"])
+    assert (host / "boot/initrd.img-a").read_text() == NEW
 
 
 def test_a_record_of_version_1_opens_and_a_later_one_is_refused(host):
@@ -155,6 +191,7 @@ BUILT = {"record": "", "module/taint": "\n", f"{SLOT}/built-for": f"{platform.ve
         ),
         (BUILT | {"kernel_arguments": "ro nostall.dm_crypt=off\n"}, "kernel", "boot without"),
         ({"record": "", f"{SLOT}/failure": "no source\n"}, "none", "no source"),
+        ({"record": "", "module/taint": "O", f"{SLOT}/failure": "misfit"}, "rebuilt", "will run"),
         (BUILT | {"module/taint": "O", "modules/9/failure": "misfit"}, "rebuilt", "Linux 9 will"),
     ],
 )
@@ -168,3 +205,8 @@ def test_which_module_is_loaded_and_why(host, files, which, reason):
 def test_a_kernel_that_was_built_with_the_patch_lacks_nothing(host):
     plant(host, {"record": "", "module/taint": "\n"})
     assert loaded.examine([], has_patch=True).problems == []
+
+
+def test_an_open_volume_shows_a_built_in_dm_crypt(host):
+    volume = Device("data", "", host)
+    assert loaded.examine([volume], has_patch=False).loaded == "kernel"

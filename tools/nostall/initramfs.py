@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -16,23 +17,32 @@ from nostall.progress import say
 
 BOOT = Path("/boot")
 BOOT_LOADER_HOOKS = Path("/etc/initramfs/post-update.d")
+DPKG_LOCK = Path("/var/lib/dpkg/lock-frontend")
 _PREFIX = "initrd.img-"
-# A new image that lacks one of these where the old one had it would not open the root volume.
-_FOR_THE_ROOT = {"dm-crypt": r"/modules/\S+/dm-crypt\.ko", "cryptsetup": r"(?m)/\S*cryptsetup$"}
+# A new image with less of these than the old one might not open the root volume.
+_PROGRAMS = {
+    "dm-crypt": r"lib/modules/.*/dm-crypt\.ko",
+    "cryptsetup": r"(bin/|/systemd-)cryptsetup$",
+}
+# These are judged by their size, as unpacking an image would put its key files on disk.
+_VOLUME_LISTS = r"(cryptroot|etc)/crypttab$|etc/cmdline\.d/.*crypt\.conf$"
 
 
 class Generator(NamedTuple):
     sign: str
     make: tuple[str, ...]
-    lister: str
+    lister: tuple[str, ...]
     by_hand: str
 
 
 GENERATORS = (
     Generator(
-        "update-initramfs", ("mkinitramfs", "-o"), "lsinitramfs", "update-initramfs -u -k all"
+        "update-initramfs",
+        ("mkinitramfs", "-o"),
+        ("lsinitramfs", "-l"),
+        "update-initramfs -u -k all",
     ),
-    Generator("dracut", ("dracut", "--quiet"), "lsinitrd", "dracut --force --regenerate-all"),
+    Generator("dracut", ("dracut", "--quiet"), ("lsinitrd",), "dracut --force --regenerate-all"),
 )
 
 
@@ -56,8 +66,23 @@ def _draft(release: str) -> Path:
     return BOOT / f".nostall-{_PREFIX}{release}"
 
 
-def _listing(file: Path) -> str:
-    return process.run(_required().lister, file)
+def _sizes(file: Path) -> dict[str, int]:
+    """Of the files and links in an image, from a listing like that of `ls -l`."""
+    listing = process.run(*_required().lister, file)
+    rows = re.findall(r"(?m)^[-l]\S+ +\d+ +\S+ +\S+ +(\d+) +\S+ +\d+ +\S+ +(\S+)", listing)
+    return {name: int(size) for size, name in rows}
+
+
+def _losses(old: Path, new: Path) -> list[str]:
+    before, after = _sizes(old), _sizes(new)
+    losses = [
+        name
+        for name, pattern in _PROGRAMS.items()
+        if any(re.search(pattern, path) for path in before)
+        and not any(re.search(pattern, path) for path in after)
+    ]
+    lists = (path for path in before if re.search(_VOLUME_LISTS, path))
+    return losses + [f"some of {path}" for path in lists if after.get(path, 0) < before[path]]
 
 
 def holding(name: str) -> list[str]:
@@ -67,26 +92,25 @@ def holding(name: str) -> list[str]:
     releases = sorted(file.name.removeprefix(_PREFIX) for file in BOOT.glob(f"{_PREFIX}*"))
     # That leaves out backups, and the images of kernels that are gone.
     installed = (each for each in releases if any(BOOT.glob(f"vmlinu[xz]-{each}")))
-    return [release for release in installed if name in _listing(image(release))]
+    return [each for each in installed if any(name in path for path in _sizes(image(each)))]
 
 
 def _make_draft(release: str) -> None:
     say(f"Making {image(release)} again")
     draft = _draft(release)
-    process.run(*_required().make, draft, release)
-    before, after = (_without_ours(_listing(file)) for file in (image(release), draft))
-    for name, pattern in _FOR_THE_ROOT.items():
-        if re.search(pattern, before) and not re.search(pattern, after):
-            raise NostallError(
-                f"a new {image(release)} would lack {name}, which the old one has: "
-                "check /etc/crypttab and the initramfs's configuration"
-            )
+    command = *_required().make, draft, release
+    # Its warnings are for the operator. dracut would hand the unchecked draft to the boot loader.
+    with process.background(*command, env={"NO_POST_UPDATE_HOOKS": "1"}, stdout=2) as maker:
+        if maker.wait():
+            raise NostallError(f"{command[0]} failed, so nothing was changed: repair what it says")
+    if losses := _losses(image(release), draft):
+        raise NostallError(
+            f"a new {image(release)} would lack {' and '.join(losses)}, which the old one has, so "
+            "nothing was changed. Check that /etc/crypttab names the open volumes. If the loss "
+            f"is meant, first run `{_required().by_hand}`."
+        )
     with draft.open("rb") as written:
         os.fsync(written.fileno())
-
-
-def _without_ours(listing: str) -> str:
-    return "\n".join(line for line in listing.splitlines() if "/nostall/" not in line)
 
 
 def _discard_drafts() -> None:
@@ -121,6 +145,17 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
             ) from None
 
 
+@contextlib.contextmanager
+def without_dpkg() -> Iterator[None]:
+    """Hold dpkg's lock, so that no upgrade runs its hooks or makes an image meanwhile."""
+    with DPKG_LOCK.open("a") as lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise NostallError("apt, dpkg or nostall is at work: try again when it ends") from None
+        yield
+
+
 def refresh(releases: Sequence[str]) -> None:
-    with drafted(releases):
+    with without_dpkg(), drafted(releases):
         pass

@@ -20,11 +20,13 @@ OVMF = Path("/usr/share/OVMF")
 UUID = "6e6f7374-616c-4c00-8000-726f6f740000"
 PASSPHRASE = secrets.token_hex(8)
 PATIENCE_SECONDS = 3600
-# The kernel's packages keep these links. Each kind of initramfs ignores the other's arguments.
+# For an initramfs that was made in the chroot, where initramfs-tools cannot see the root volume.
+ROOT_VOLUME = "cryptopts=source=/dev/vdc,target=root,luks"
+# The kernel's packages keep these links.
 GRUB = f"""
 search --file --set=root /vmlinuz
 linux /vmlinuz root=/dev/mapper/root rw console=ttyS0 panic=-1 quiet {{}} \
-cryptopts=source=/dev/vdc,target=root,luks rd.luks.name={UUID}=root rd.emergency=poweroff
+rd.luks.name={UUID}=root rd.emergency=poweroff
 initrd /initrd.img
 boot
 """
@@ -95,7 +97,7 @@ class Disks:
         )
 
     @contextlib.contextmanager
-    def booted(self, secure_boot=False, enrolled=None, arguments=""):
+    def booted(self, secure_boot=False, enrolled=None, arguments=ROOT_VOLUME):
         """It has no network. The passphrase is typed at the console."""
         self._make_efi_partition(arguments)
         (console, its_console), (port, its_port) = socket.socketpair(), socket.socketpair()

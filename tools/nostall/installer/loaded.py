@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import platform
 import shlex
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,18 +31,18 @@ class Problem(NamedTuple):
 class Module(NamedTuple):
     loaded: str  # a key of WORDS
     wanted: bool
-    # Of the running kernel first, and then of the other installed ones.
+    # At most one for each installed kernel.
     problems: list[Problem]
 
     def as_json(self) -> dict[str, object]:
         return {**self._asdict(), "problems": [problem._asdict() for problem in self.problems]}
 
 
-def _which() -> str:
-    if not MODULE.is_dir():
-        return "none"
-    taint = MODULE / "taint"  # a built-in has none
-    return "rebuilt" if taint.exists() and "O" in taint.read_text() else "kernel"
+def _which(in_use: bool) -> str:
+    """A built-in dm-crypt has no taint, and may have no folder."""
+    if "O" in _text(MODULE / "taint"):
+        return "rebuilt"
+    return "kernel" if in_use or MODULE.is_dir() else "none"
 
 
 def _install(release: str) -> str:
@@ -73,16 +73,17 @@ def _absence(slot: places.Slot) -> Problem:
     return Problem(slot.release, f"{text}: {_why_not(slot)}", _install(slot.release))
 
 
-def examine(volumes: Iterable[Device], *, has_patch: bool) -> Module:
+def examine(volumes: Sequence[Device], *, has_patch: bool) -> Module:
     """`has_patch` if a volume's status shows it, as on a kernel that was built with the patch."""
-    loaded, running = _which(), places.Slot(platform.release())
+    loaded, running = _which(bool(volumes)), places.Slot(platform.release())
     wanted = places.RECORD.exists() or any(persist.rule_path(each).exists() for each in volumes)
     problems = []
     lacks = loaded == "kernel" or (loaded == "none" and not running.built_for.exists())
     if wanted and lacks and not has_patch:
         problems.append(_absence(running))
     for slot in places.slots():
-        if slot != running and (failure := _text(slot.failure)):
+        told = any(problem.release == slot.release for problem in problems)
+        if not told and (failure := _text(slot.failure)):
             text = f"Linux {slot.release} will run its own dm-crypt: {failure}"
             problems.append(Problem(slot.release, text, _install(slot.release)))
     return Module(loaded, wanted, problems)

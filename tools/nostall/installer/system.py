@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import platform
 import re
@@ -18,7 +17,6 @@ from nostall.errors import NostallError
 from nostall.installer import building, packages, places, program, storing
 
 OS_RELEASE = Path("/etc/os-release")
-DPKG_LOCK = Path("/var/lib/dpkg/lock-frontend")
 
 
 def _check_debian() -> None:
@@ -33,18 +31,11 @@ def _check_debian() -> None:
         )
 
 
-@contextlib.contextmanager
-def _alone() -> Iterator[None]:
-    """Hold dpkg's lock, so that no upgrade runs our hooks or makes an initramfs meanwhile."""
+def _alone() -> contextlib.AbstractContextManager[None]:
     if os.geteuid() != 0:
         raise NostallError("this changes the system's modules and initramfs: run it with sudo")
     os.umask(0o022)
-    with DPKG_LOCK.open("a") as lock:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            raise NostallError("apt, dpkg or nostall is at work: try again when it ends") from None
-        yield
+    return initramfs.without_dpkg()
 
 
 def _remake(releases: list[str]) -> list[str]:
@@ -128,7 +119,7 @@ class Removal(NamedTuple):
 
 @contextlib.contextmanager
 def removal() -> Iterator[Removal]:
-    if not DPKG_LOCK.parent.is_dir():
+    if not initramfs.DPKG_LOCK.parent.is_dir():
         yield Removal([], [])
         return
     with _alone():
