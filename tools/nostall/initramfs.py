@@ -98,7 +98,7 @@ def holding(name: str) -> list[str]:
 def _make_draft(release: str) -> None:
     say(f"Making {image(release)} again")
     draft = _draft(release)
-    command = *_required().make, draft, release
+    command = *_required().make, str(draft), release
     # Its warnings are for the operator. dracut would hand the unchecked draft to the boot loader.
     with process.background(*command, env={"NO_POST_UPDATE_HOOKS": "1"}, stdout=2) as maker:
         if maker.wait():
