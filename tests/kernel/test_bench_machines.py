@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from booted import KERNEL
 from nostall import process
 from nostall.errors import NostallError
 from nostall.process import run
@@ -104,6 +105,7 @@ def test_priority_gets_its_urgent_response_from_nginx():
     assert all(run["bulk_bytes"] and run["urgent_seconds"] >= 0.05 for run in runs.values())
 
 
+@pytest.mark.skipif(KERNEL < (6, 1), reason="this kernel has no IP_LOCAL_PORT_RANGE")
 def test_connect_fills_nine_tenths_of_the_range():
     runs = figures_of(ConnectSettings(rounds=1, ports=200))
     assert {name: run["ports"] for name, run in runs.items()} == {

@@ -185,7 +185,7 @@ def test_what_docker_is_given_can_be_set_in_a_network_namespace(tmp_path):
     assert "default_qdisc" not in written
 
 
-def test_promtool_accepts_the_metrics(exported):
+def test_promtool_accepts_the_metrics_with_a_crypt_volume(exported):
     promtool = unpacked("usr/bin/promtool")
     (LOCAL / "a.conf").write_text("vm.swappiness = 7\nnet.ipv4.tcp_sack = 1\n")
     run("modprobe", "-a", "dm-crypt", "xtsproxy")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import sysctl_trees
+from booted import KERNEL
 from nostall.sysctl import host, keys, live, simulation, spelling, values
 from scripted_peer import own_namespace
 from sysctl_host import VERSION, blank_host, put_back, values_of
@@ -30,7 +31,10 @@ def every_path():
 def test_every_core_and_tcp_key_is_known_and_none_is_called_removed():
     paths = every_path()
     ours = [path for path in paths if path.startswith(("net/core/", "net/ipv4/tcp_"))]
-    assert [path for path in ours if path not in keys.table(VERSION)] == []
+    # keys.toml follows 6.1 and later. The catalogue alone knows what was gone by then.
+    gone = {"net/ipv4/tcp_rx_skb_cache", "net/ipv4/tcp_tx_skb_cache"} if KERNEL < (6, 1) else set()
+    assert {path for path in ours if path not in keys.table(VERSION)} == gone
+    assert all(keys.in_version(keys.lookup(path), VERSION) for path in gone)
     known = [path for path in paths if path in keys.table(VERSION)]
     assert [path for path in known if not keys.in_version(keys.lookup(path), VERSION)] == []
 

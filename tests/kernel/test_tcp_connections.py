@@ -107,6 +107,8 @@ class Subflow(Connection):
 def test_an_mptcp_subflow(netns, hole):
     if not hole and KERNEL >= (7, 3):
         pytest.skip("MPTCP takes or drops all that is in order, so the subflow never overflows")
+    if KERNEL < (5, 15):
+        pytest.skip("this kernel's MPTCP has no TCP_INFO, which the scripted peer needs")
     set_limit(LIMIT)
     with contextlib.closing(Subflow()) as subflow:
         subflow.connect(BUFFER)

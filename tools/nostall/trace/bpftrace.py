@@ -3,11 +3,14 @@
 
 import contextlib
 import json
+import os
+import platform
 import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
 from nostall import process
@@ -15,6 +18,7 @@ from nostall.errors import NostallError
 
 Maps = dict[str, Any]
 Output = TypeVar("Output")
+KERNEL_BTF = Path("/sys/kernel/btf/vmlinux")
 
 
 class Bucket(TypedDict):
@@ -54,6 +58,13 @@ def stop(tracer: "subprocess.Popen[str]", reading: Future[Output]) -> Output:
     return reading.result()
 
 
+def _environment() -> dict[str, str]:
+    """On Linux 5.10, bpftrace 0.17 does not find the kernel's BTF by itself."""
+    if platform.release().startswith("5.10.") and KERNEL_BTF.exists():
+        return {"BPFTRACE_BTF": os.environ.get("BPFTRACE_BTF", str(KERNEL_BTF))}
+    return {}
+
+
 @contextlib.contextmanager
 def running(
     script: str, *arguments: int, on_line: Callable[[str], None] = lambda _: None
@@ -65,7 +76,9 @@ def running(
     with (
         tempfile.TemporaryFile("w+") as complaints,
         ThreadPoolExecutor(1) as pool,
-        process.background(*command, stdout=subprocess.PIPE, stderr=complaints) as tracer,
+        process.background(
+            *command, env=_environment(), stdout=subprocess.PIPE, stderr=complaints
+        ) as tracer,
     ):
 
         def failure() -> TracerError:
