@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from booted import KERNEL
 from nostall.process import run
 from nostall_bench.net import tuning
 from nostall_bench.run import measuring
@@ -15,6 +16,7 @@ from nostall_bench.tcp.rows import MIB, ROWS, Row
 from nostall_bench.tcp.settings import CalibrationSettings, Cell, TcpSettings
 
 QUICK = Row("quick", MIB, rtt_ms=20, rate_mbit=20, fast_seconds=1, slow_seconds=1, cycles=1)
+needs_kfunc = pytest.mark.skipif(KERNEL < (5, 11), reason="bpftrace has no kfunc on this kernel")
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +31,7 @@ def machine_is_left_as_it_was():
     assert state() == before
 
 
+@needs_kfunc
 def test_the_three_columns_differ_as_they_should():
     row = replace(ROWS["overlaps-51"], buffer_bytes=2 * MIB)
     runs = measuring.measure(TcpSettings.for_rows([row], limit=MIB))["runs"]
@@ -39,6 +42,7 @@ def test_the_three_columns_differ_as_they_should():
     assert all(column.above_ns and column.within_ns for column in (off, skip, ours))
 
 
+@needs_kfunc
 def test_the_command_runs_a_reader_and_does_not_run_it_twice(tmp_path):
     command = ["nostall", "bench", "tcp", "--row=ipv6-137", "--column=ours", "--cycles=2"]
     command += ["--rtt-ms=20", "--rate-mbit=20", "--fast-seconds=1", "--slow-seconds=1"]
