@@ -164,6 +164,18 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
     connection.finish(end)
 
 
+@needs_shrink_window
+@pytest.mark.parametrize(("free_share", "is_open"), [(1 / 17, True), (1 / 40, False)])
+def test_a_lent_window_follows_the_reader_under_a_sixteenth(connection, free_share, is_open):
+    """A window that closes for several round trips ruins BBR's estimate of the path."""
+    connection.fill()
+    end = connection.overflow()
+    set_sysctl("tcp_shrink_window", 1)
+    connection.set_buffer(int((end - connection.read_so_far) / (1 - free_share)))
+    assert (window(connection) > 0) == is_open
+    connection.finish(end)
+
+
 @needs_instruction_clock
 def test_what_a_slice_frees_pays_for_the_rest_of_its_tick(connection, slices):
     connection.set_buffer(4 * BUFFER)

@@ -56,23 +56,26 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 	return round_up(window, unit);
 }
 
-/* The window that the unread payload alone leaves, which no collapse can beat.
- * It lasts until the reader has taken what a whole collapse would have packed.
+/* The window that the unread payload would leave if it were packed. It lasts
+ * until the reader has taken what a whole collapse would have packed.
+ *
+ * It does not close at a sixteenth, as one from free space does: BBR would take
+ * the trickle until it reopens for the path's rate.
  */
 static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 {
 	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 packed = tcp_unread(tp) + tcp_unread(tp) / 32;
 	u32 window;
 
 	/* A subflow's window does not follow its own memory. */
 	if (!tp->collapse.backlog || sk_is_mptcp(sk) ||
 	    !before(tp->copied_seq, tp->collapse.backlog_end) ||
-	    tcp_unread(tp) >= sk->sk_rcvbuf)
+	    packed >= sk->sk_rcvbuf)
 		return 0;
 
-	window = tcp_win_from_space(sk, sk->sk_rcvbuf - tcp_unread(tp));
-	if (window < max_t(u32, tcp_full_space(sk) >> 4,
-			   inet_csk(sk)->icsk_ack.rcv_mss))
+	window = tcp_win_from_space(sk, sk->sk_rcvbuf - packed);
+	if (window < inet_csk(sk)->icsk_ack.rcv_mss)
 		return 0;
 
 	return min(round_down(window, unit),
