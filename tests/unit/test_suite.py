@@ -151,4 +151,7 @@ def test_our_stages_are_targets_that_report_and_leave_out_no_file(monkeypatch):
 def test_no_test_names_a_file_that_its_stage_takes_as_unread():
     for folder, unread in (("kernel", stages.UNREAD_IN_GUEST), ("lab", stages.UNREAD_BY_SERIES)):
         for file in (ROOT / "tests" / folder).glob("*.py"):
-            assert not [name for name in unread if f'"{name}' in file.read_text()], file
+            text = file.read_text()
+            # The stages of the other tests in tests/lab depend on every file.
+            if folder == "kernel" or "each_series" in text or not file.name.startswith("test_"):
+                assert not [name for name in unread if f'"{name}' in text], file
