@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """With the limit on, a socket takes what the stock path takes, in at most twice the memory."""
 
+import bisect
 import collections
 import contextlib
 import os
@@ -58,6 +59,10 @@ def window(peer):
     return peer.await_replies()[-1].window
 
 
+def window_unit(peer):
+    return 1 << (peer.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4)
+
+
 def autotune(peer):
     set_sysctl("tcp_shrink_window", 1)
     set_sysctl("tcp_moderate_rcvbuf", 0)
@@ -101,7 +106,7 @@ def test_a_window_over_holes_does_not_grow_the_buffer(limit):
 def test_the_window_does_not_creep_behind_sockmap(limit):
     def case(peer):
         autotune(peer)
-        unit = 1 << (peer.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4)
+        unit = window_unit(peer)
         with sockmap.holding(peer.socket):
             peer.send(peer.accepted + unit - 1, 1)
             for _ in range(200):
@@ -166,13 +171,30 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
 
 @needs_shrink_window
 @pytest.mark.parametrize(("free_share", "is_open"), [(1 / 17, True), (1 / 40, False)])
-def test_a_lent_window_follows_the_reader_under_a_sixteenth(connection, free_share, is_open):
+def test_a_lent_window_stays_open_under_a_sixteenth(connection, free_share, is_open):
     """A window that closes for several round trips ruins BBR's estimate of the path."""
     connection.fill()
     end = connection.overflow()
     set_sysctl("tcp_shrink_window", 1)
     connection.set_buffer(int((end - connection.read_so_far) / (1 - free_share)))
     assert (window(connection) > 0) == is_open
+    connection.finish(end)
+
+
+@needs_shrink_window
+def test_the_smallest_lent_window_holds_a_whole_segment(connection):
+    def window_with(buffer):
+        connection.set_buffer(buffer)
+        return window(connection)
+
+    connection.fill()
+    connection.overflow()
+    end = connection.send_small(1, MSS)
+    set_sysctl("tcp_shrink_window", 1)
+    unread = end - connection.read_so_far
+    buffers = range(unread, 2 * unread, 2)
+    smallest = buffers[bisect.bisect_left(buffers, 1, key=window_with)]
+    assert MSS <= window_with(smallest) * window_unit(connection) < 2 * MSS
     connection.finish(end)
 
 

@@ -75,11 +75,11 @@ static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 		return 0;
 
 	window = tcp_win_from_space(sk, sk->sk_rcvbuf - packed);
+	window = round_down(window, unit);
 	if (window < inet_csk(sk)->icsk_ack.rcv_mss)
 		return 0;
 
-	return min(round_down(window, unit),
-		   round_up(min(tp->rcv_ssthresh, tp->window_clamp), unit));
+	return min(window, round_up(min(tp->rcv_ssthresh, tp->window_clamp), unit));
 }
 
 u32 __tcp_collapse_window(const struct sock *sk, u32 window)
