@@ -98,6 +98,11 @@ class Connection(Peer):
             assert select.select([self.tun], [], [], 10)[0], "the kernel sent nothing"
         return segments
 
+    @property
+    def window_unit(self):
+        """How many bytes each count in the kernel's window field stands for."""
+        return 1 << (self.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4)
+
     def disconnect(self):
         assert libc.connect(self.socket.fileno(), bytes(16), 16) == 0  # AF_UNSPEC
         self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)

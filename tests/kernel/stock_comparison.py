@@ -62,7 +62,7 @@ class Recorder(Connection):
         if self.setting.behind_sockmap:
             self.stack.enter_context(sockmap.holding(self.socket))
         self.outcome = Outcome(accepted=[self.accepted], edges=[0])
-        self.scale = self.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4
+        self.unit = self.window_unit
 
     def close(self):
         self.stack.close()
@@ -92,7 +92,7 @@ class Recorder(Connection):
     def edge(self):
         if not (acks := self.replies()):
             return self.outcome.edges[-1]
-        return (acks[-1].ack - self.first_sequence) % 2**32 + (acks[-1].window << self.scale)
+        return (acks[-1].ack - self.first_sequence) % 2**32 + acks[-1].window * self.unit
 
     def set_buffer(self, size):
         if self.setting.tuning == "fixed":

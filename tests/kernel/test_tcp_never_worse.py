@@ -5,7 +5,6 @@ import bisect
 import collections
 import contextlib
 import os
-import socket
 import time
 
 import pytest
@@ -59,10 +58,6 @@ def window(peer):
     return peer.await_replies()[-1].window
 
 
-def window_unit(peer):
-    return 1 << (peer.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[6] >> 4)
-
-
 def autotune(peer):
     set_sysctl("tcp_shrink_window", 1)
     set_sysctl("tcp_moderate_rcvbuf", 0)
@@ -106,7 +101,7 @@ def test_a_window_over_holes_does_not_grow_the_buffer(limit):
 def test_the_window_does_not_creep_behind_sockmap(limit):
     def case(peer):
         autotune(peer)
-        unit = window_unit(peer)
+        unit = peer.window_unit
         with sockmap.holding(peer.socket):
             peer.send(peer.accepted + unit - 1, 1)
             for _ in range(200):
@@ -194,7 +189,7 @@ def test_the_smallest_lent_window_holds_a_whole_segment(connection):
     unread = end - connection.read_so_far
     buffers = range(unread, 2 * unread, 2)
     smallest = buffers[bisect.bisect_left(buffers, 1, key=window_with)]
-    assert MSS <= window_with(smallest) * window_unit(connection) < 2 * MSS
+    assert MSS <= window_with(smallest) * connection.window_unit < 2 * MSS
     connection.finish(end)
 
 

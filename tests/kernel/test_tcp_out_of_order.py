@@ -189,8 +189,7 @@ def test_tcp_mem_pressure_evicts_a_batch_not_the_queue(starve, connection):
 def test_holes_do_not_let_a_peer_push_a_shrinking_window_along(connection):
     """The reader is idle. The peer keeps one byte at the window's edge, and fills in behind it."""
     set_sysctl("tcp_shrink_window", 1)
-    info = connection.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)
-    unit = 1 << (info[6] >> 4)
+    unit = connection.window_unit
     end = connection.send_small(20, MSS)
     connection.send(end + 2 * unit - 1, 1)
     connection.set_buffer(connection.memory + 20_000)
