@@ -62,6 +62,12 @@ def assert_sliced_and_evicted(counts):
     assert all(counts[name] for name in names)
 
 
+def assert_packed_and_drained(counts):
+    names = [f"TCPCollapse{what}" for what in ("OfoPacked", "OfoDrain", "PurgeCovered")]
+    print({name: counts[name] for name in names})
+    assert all(counts[name] for name in names)
+
+
 @contextlib.contextmanager
 def own_namespace():
     """A new network namespace, for this thread and the programs that it starts."""
@@ -75,6 +81,22 @@ def own_namespace():
 
 def drops():
     return {name: count for name, count in counters().items() if name in DROPS and count}
+
+
+def await_purges():
+    """Return the counters once the worker has nothing left of this namespace."""
+    deadline = time.monotonic() + 60
+    while (now := counters())["TCPCollapsePurgeQueued"] != now["TCPCollapsePurgeDone"]:
+        assert time.monotonic() < deadline, "the worker did not finish"
+        time.sleep(0.01)
+    return now
+
+
+def purges():
+    """How many of each kind there have been."""
+    kinds = ("Receive", "Ofo", "Send", "Acked", "Covered", "Denied")
+    now = await_purges()
+    return {kind: count for kind in kinds if (count := now[f"TCPCollapsePurge{kind}"])}
 
 
 class Connection(Peer):
@@ -118,6 +140,17 @@ class Connection(Peer):
             self.send(end - back, length + back)
             self.small_end = end = end + length
         return end
+
+    def send_short_runs(self, count, start):
+        """The same out of order, with a gap of one byte before each dozen.
+
+        So they stay loose until a slice comes. Return the gaps, and the end.
+        """
+        gaps = []
+        for _ in range(count // 12):
+            gaps.append(start)
+            start = self.send_small(12, start=start + 1)
+        return gaps, start
 
     def would_merge(self, start, length):
         """Before 6.3 a short skb has room for the next few segments. An overlap keeps them out."""

@@ -35,6 +35,7 @@ class Script:
             self.beyond_a_hole: 6,
             self.scattered: 2,
             self.fill_holes: 2,
+            self.cover: 2,
             self.old_data: 1,
             self.read: 3,
             self.peek: 1,
@@ -101,6 +102,13 @@ class Script:
     def fill_holes(self):
         for length in self.lengths():
             self.send(self.peer.accepted, length)
+
+    def cover(self):
+        """Many lone bytes, and one segment over most of them, which may be in order."""
+        start = self.accepted + self.choose.choice([0, 0, 50, 20_000])
+        for offset in range(start + 1, start + 3 * self.choose.randint(60, 150), 3):
+            self.send(offset, 1)
+        self.send(start, self.choose.randint(150, 500))
 
     def old_data(self):
         for length in self.lengths()[:10]:

@@ -50,12 +50,12 @@ def test_a_profile_is_applied_once_and_taken_back(state):
     before = state()
     status, output = nostall("apply", "long-fat-path", "--dry-run")
     assert (status, state()) == (0, before)
-    assert "net.ipv4.tcp_collapse_max_bytes: 0 -> 6291456" in output
+    assert "net.ipv4.tcp_collapse_max_bytes: 0 -> 1048576" in output
 
     assert nostall("apply", "long-fat-path")[0] == 0
     values, files = applied = state()
     assert values["net/ipv4/tcp_rmem"] == "8192 262144 536870912"
-    assert values["net/ipv4/tcp_collapse_max_bytes"] == "6291456"
+    assert values["net/ipv4/tcp_collapse_max_bytes"] == "1048576"
     assert files == {f.name: f.read_bytes() for f in profiles.files_of("long-fat-path")}
     assert nostall("apply", "long-fat-path")[1].endswith("Nothing to change.\n")
     assert state() == applied

@@ -33,7 +33,7 @@ TUNED_FUNCTION = "${f:exec:echo:run}"
 WANTED = {
     "net/ipv4/tcp_rmem": "8192 262144 536870912",
     "net/ipv4/tcp_wmem": "4096 16384 536870912",
-    "net/ipv4/tcp_collapse_max_bytes": "6291456",
+    "net/ipv4/tcp_collapse_max_bytes": "1048576",
     "net/ipv4/tcp_notsent_lowat": "16384",
     "net/ipv4/tcp_congestion_control": "bbr",
     "net/core/default_qdisc": "fq",

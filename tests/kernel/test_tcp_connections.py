@@ -46,7 +46,7 @@ def test_both_directions_full(connection):
 
 def slice_both_queues(connection):
     connection.send_small(1000)
-    connection.send_small(5000, start=connection.accepted + 1)
+    connection.send_short_runs(5000, connection.accepted)
     assert counters()["TCPCollapseSlice"] > 5
     connection.replies()
     return connection.accepted

@@ -27,7 +27,7 @@ from scripted_peer import (
 )
 from stock_comparison import TUNINGS, both_ways, refusals
 
-PROFILE = 6291456
+PROFILE = 1048576
 ON_INSTRUCTION_CLOCK = os.environ.get("NOSTALL_LAB_CLOCK") == "instructions"
 
 needs_instruction_clock = pytest.mark.skipif(

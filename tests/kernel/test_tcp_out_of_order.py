@@ -52,18 +52,21 @@ def starve():
 
 
 def test_slices_make_room_and_nothing_is_evicted(connection):
-    end = connection.send_small(7000, start=HOLE + 1)
+    gaps, end = connection.send_short_runs(7000, HOLE)
     assert counters()["TCPCollapseSlice"] >= 5
     assert drops() == {}
-    connection.send(HOLE, 1)
+    for gap in gaps:
+        connection.send(gap, 1)
     assert connection.accepted == end
     connection.finish(end)
 
 
 def test_one_overflow_collapses_one_slice_not_the_queue(connection):
     end = HOLE + 1
+    set_limit(0)  # or they would be packed as they arrive
     while connection.memory <= BUFFER:
         end = connection.send_small(1, start=end)
+    set_limit(LIMIT)
     end = connection.send_small(1, start=end)
     assert BUFFER - SMALLEST_SLICE - LARGEST_SKB < connection.memory < BUFFER - SMALLEST_SLICE // 2
     connection.finish(end)
@@ -216,7 +219,7 @@ def test_overlapping_duplicate_and_covering_segments(connection):
 def test_a_fin_survives_the_slices_around_it(connection):
     end = HOLE + 700_001
     connection.send(end - 100, 100, FIN)
-    connection.send_small(6999, start=HOLE + 1)
+    connection.send_short_runs(6900, HOLE)
     assert counters()["TCPCollapseSliceFreed"] > 0
     connection.finish(end)
     assert connection.socket.recv(1) == b""

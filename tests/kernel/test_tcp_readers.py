@@ -144,10 +144,11 @@ def test_sockmap_takes_the_cursors_skb(connection, slices):
     connection.overflow()
     with sockmap.holding(connection.socket):
         end = connection.send_small(1)  # hands the whole queue to the program
-        end = connection.send_small(300, start=end + 1)
+        gaps, end = connection.send_short_runs(300, end)
         assert len(slices()) > 1
         connection.set_buffer(4 * BUFFER)
-        connection.send(connection.accepted, 1)
+        for gap in gaps:
+            connection.send(gap, 1)
         assert connection.accepted == end
         while connection.read_so_far < end:
             assert select.select([connection.socket], [], [], 60)[0]

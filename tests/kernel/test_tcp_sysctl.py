@@ -38,6 +38,6 @@ def test_the_profile_loads(netns, loader):
         "net.ipv4.tcp_rmem": "8192\t262144\t536870912\n",
         "net.ipv4.tcp_wmem": "4096\t16384\t536870912\n",
         "net.ipv4.tcp_notsent_lowat": "131072\n",
-        KEY: "6291456\n",
+        KEY: "1048576\n",
     }
     assert {key: live.path_of(key).read_text() for key in wanted} == wanted

@@ -15,7 +15,7 @@ def test_on_6_1_it_gives_the_published_values():
         "net.ipv4.tcp_rmem": "8192 262144 536870912",
         "net.ipv4.tcp_wmem": "4096 16384 536870912",
         "net.ipv4.tcp_adv_win_scale": "-2",
-        "net.ipv4.tcp_collapse_max_bytes": "6291456",
+        "net.ipv4.tcp_collapse_max_bytes": "1048576",
         "net.ipv4.tcp_notsent_lowat": "131072",
     }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import disks
 from nostall.crypt import mapper
 from nostall.crypt.table import NO_WORKQUEUE, XTSPROXY_CIPHER
 from nostall.process import CommandError, run
@@ -65,7 +66,7 @@ class Chaos:
         with self.allocations.paused():  # any kernel's setkey fails when they do
             line = replace(table, cipher=cipher, options=options).line()
             run("dmsetup", "load", name, stdin=line)
-        self.totals.update(mapper.path_counts(name))  # a new table counts from 0
+        self.count_paths(name)  # a new table counts from 0
         run("dmsetup", "resume", "--nolockfs", name)
 
     def unplug_a_cpu(self, _name):
@@ -85,4 +86,7 @@ class Chaos:
     def end(self):
         self.allocations.fail(0)
         for name in self.tables:
-            self.totals.update(mapper.path_counts(name))
+            self.count_paths(name)
+
+    def count_paths(self, name):
+        self.totals.update(mapper.path_counts(name) | disks.counted(name))

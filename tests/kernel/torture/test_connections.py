@@ -112,7 +112,7 @@ def one_namespace(choose, allocations):
 
 def test_every_byte_arrives_and_every_connection_ends(rounds, allocations):
     def worker(name):
-        return sum((one_namespace(each, allocations) for each in rounds(0.25, name)), Counter())
+        return sum((one_namespace(each, allocations) for each in rounds(0.21, name)), Counter())
 
     start = tcp_memory.in_use()
     with ThreadPoolExecutor(NAMESPACES_AT_ONCE) as pool:

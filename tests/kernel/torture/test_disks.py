@@ -177,6 +177,7 @@ def test_reads_that_find_the_fpu_taken(rounds, allocations, totals):
                     allocations.fail(0)
                     assert not region.errors
                     totals.update(mapper.path_counts("ours"))
+                    totals.update(disks.counted())
 
 
 def swapped_pages():
@@ -222,6 +223,6 @@ def test_every_path_and_every_move_ran(totals):
     totals.update(mapper.xtsproxy_counts())
     print(dict(totals))
     wanted = ["inline", "softirq", "workqueue", "aesni", "switch", "suspend", "reload"]
-    wanted += ["unplug_a_cpu", "try_to_unload"]
+    wanted += ["unplug_a_cpu", "try_to_unload", "spread", "page_calls"]
     wanted += ["no_simd", "generic"] * disks.SOFTIRQS_CAN_LACK_THE_FPU
     assert [name for name in wanted if not totals[name]] == []

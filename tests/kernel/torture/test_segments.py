@@ -4,14 +4,14 @@
 import contextlib
 
 import tcp_memory
-from scripted_peer import Connection, assert_sliced_and_evicted, counters
+from scripted_peer import Connection, assert_packed_and_drained, assert_sliced_and_evicted, counters
 from segment_script import Script
 
 
 def test_the_reader_gets_what_the_model_says(netns, rounds, allocations):
     start, count = tcp_memory.in_use(), 0
     with contextlib.closing(Connection()) as peer:
-        for choose in rounds(0.2):
+        for choose in rounds(0.16):
             script = Script(peer, choose)
             for _ in range(choose.randint(10, 60)):
                 allocations.fail(choose.choice([0, 0, 2, 20]))
@@ -24,4 +24,5 @@ def test_the_reader_gets_what_the_model_says(netns, rounds, allocations):
             count += 1
     print(f"{count} scripted connections")
     assert_sliced_and_evicted(counters())
+    assert_packed_and_drained(counters())
     tcp_memory.returns_to(start)

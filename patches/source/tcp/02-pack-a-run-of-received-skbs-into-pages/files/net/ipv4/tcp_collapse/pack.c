@@ -71,6 +71,8 @@ static bool tcp_pack_prepare(const struct tcp_run *run,
 
 		memcpy(skb->cb, run->first->cb, sizeof(skb->cb));
 		skb_copy_decrypted(skb, run->first);
+		skb->tstamp = run->first->tstamp;
+		*skb_hwtstamps(skb) = *skb_hwtstamps(run->first);
 		TCP_SKB_CB(skb)->seq = seq;
 		seq += skb->len;
 		TCP_SKB_CB(skb)->end_seq = seq;
@@ -177,7 +179,7 @@ static void tcp_pack_replace(struct sock *sk, const struct tcp_run *run,
 			rb_erase(&skb->rbnode, &tp->out_of_order_queue);
 		__kfree_skb(skb);
 	}
-	NET_ADD_STATS(sock_net(sk), LINUX_MIB_TCPRCVCOLLAPSED, count);
+	NET_ADD_STATS(sock_net(sk), run->counter, count);
 
 	while ((skb = __skb_dequeue(packed)) != NULL) {
 		sk_forced_mem_schedule(sk, skb->truesize);

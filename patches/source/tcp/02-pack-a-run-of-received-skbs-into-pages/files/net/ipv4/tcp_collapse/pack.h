@@ -16,6 +16,7 @@
  * @start: the first byte to keep, which is in @first
  * @end: the highest end_seq. An out-of-order skb can cover those after it.
  * @truesize: of all the skbs
+ * @counter: the MIB entry that counts them, once they are replaced
  */
 struct tcp_run {
 	struct sk_buff_head	*list;
@@ -24,6 +25,7 @@ struct tcp_run {
 	u32			start;
 	u32			end;
 	u32			truesize;
+	int			counter;
 };
 
 bool tcp_pack_run(struct sock *sk, const struct tcp_run *run);

@@ -76,9 +76,10 @@ static struct sk_buff *tcp_slice_run(struct sock *sk, struct sk_buff_head *list,
 {
 	bool loose = tcp_skb_is_loose(skb, list);
 	struct tcp_run run = {
-		.list	= list,
-		.last	= skb,
-		.end	= TCP_SKB_CB(skb)->end_seq,
+		.list		= list,
+		.last		= skb,
+		.end		= TCP_SKB_CB(skb)->end_seq,
+		.counter	= LINUX_MIB_TCPRCVCOLLAPSED,
 	};
 	int cost = 0, visits = 0;
 

@@ -49,3 +49,12 @@ def returns_to(start):
         time.sleep(0.5)
     assert (now := in_use()) == start, f"TCP's sockets and pages went from {start} to {now}"
     print(f"TCP's sockets and pages are back at {start}")
+
+
+def settled():
+    """An earlier test's sockets may still be on their way out."""
+    before = None
+    while before != (now := in_use()):
+        before = now
+        time.sleep(0.1)
+    return now
