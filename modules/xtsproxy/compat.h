@@ -3,8 +3,13 @@
 #ifndef XTSPROXY_COMPAT_H
 #define XTSPROXY_COMPAT_H
 
-#include <linux/crypto.h>
+#include <crypto/skcipher.h>
 #include <linux/version.h>
+
+/* Only with nostall's aesni patches. */
+#ifdef CRYPTO_SKCIPHER_HAS_UNITS
+#include <crypto/skcipher_units.h>
+#endif
 
 #ifndef CONFIG_X86
 #error "xtsproxy routes to the x86 AES-NI drivers: use plain xts(aes) on this architecture"

@@ -237,6 +237,22 @@ static int xtsproxy_decrypt(struct skcipher_request *req)
 	return crypto_skcipher_decrypt(xtsproxy_route(req));
 }
 
+#ifdef CRYPTO_SKCIPHER_HAS_UNITS
+/* If the driver cannot or will not, the caller sends requests, which we route. */
+static bool xtsproxy_crypt_units(struct crypto_skcipher *tfm,
+				 const struct skcipher_units *units)
+{
+	struct xtsproxy_ctx *ctx = crypto_skcipher_ctx(tfm);
+	struct crypto_skcipher *aesni = ctx->child[ROUTE_AESNI];
+
+	if (!aesni || !crypto_skcipher_crypt_units(aesni, units))
+		return false;
+
+	this_cpu_add(route_requests[ROUTE_AESNI], units->count);
+	return true;
+}
+#endif
+
 static struct skcipher_alg xtsproxy_alg = {
 	.base = {
 		.cra_name		= "xts(aes)",
@@ -255,6 +271,9 @@ static struct skcipher_alg xtsproxy_alg = {
 	.setkey		= xtsproxy_setkey,
 	.encrypt	= xtsproxy_encrypt,
 	.decrypt	= xtsproxy_decrypt,
+#ifdef CRYPTO_SKCIPHER_HAS_UNITS
+	.crypt_units	= xtsproxy_crypt_units,
+#endif
 };
 
 static int xtsproxy_refuse_set(const char *val, const struct kernel_param *kp)

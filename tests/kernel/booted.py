@@ -9,3 +9,5 @@ KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 SERIES = folders.nearest(*KERNEL)
 # From the manifest, not from a probe: a feature that should be there and is not must fail.
 FEATURES = manifest.load().series[SERIES].features
+# It has none of the patches, but can load a dm-crypt.ko that was rebuilt with them.
+DEBIANS_IMAGE = "Debian" in os.uname().version

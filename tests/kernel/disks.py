@@ -128,6 +128,12 @@ def paths_taken(name="ours"):
     return {path: count for path, count in mapper.path_counts(name).items() if count}
 
 
+def counted(name="ours"):
+    """The counters that only the query gives."""
+    reply = mapper.query_inline(name)
+    return {counter: int(reply[counter]) for counter in ("spread", "page_calls")}
+
+
 def digest(data):
     """Compare these: pytest takes minutes to explain how two long strings differ."""
     return hashlib.sha256(data).hexdigest()

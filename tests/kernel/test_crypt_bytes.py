@@ -14,10 +14,11 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import disks
-from booted import KERNEL
+from booted import DEBIANS_IMAGE, FEATURES, KERNEL
 from disks import ASYNC_CIPHER, KIB, digest
 from nostall.crypt import mapper
 from nostall.crypt.table import XTSPROXY_CIPHER, CryptTable
+from nostall.process import run
 
 BLKDISCARD = 0x1277
 PAGE = 4096
@@ -113,6 +114,60 @@ def test_xts_gives_the_same_bytes_as_stock_and_as_user_space(key_bytes, layout, 
             assert {"inline", "workqueue"} <= disks.paths_taken().keys()
             assert {"inline", "workqueue"} <= disks.paths_taken("proxied").keys()
             assert not disks.paths_taken("stock")
+
+
+def aesni_drivers():
+    return sorted(set(re.findall(r": (xts-aes-(?:aesni|vaes)\S*)", run("cat", "/proc/crypto"))))
+
+
+def page_calls_for_the_right_bytes(cipher, key_bytes, options=(), iv_offset=0):
+    """A whole page, and then requests that begin and end inside theirs."""
+    choose = random.Random(cipher)
+    with disks.null_disk("task") as disk:
+        table = disks.table_for(disk, cipher, key_bytes, iv_offset=iv_offset, options=options)
+        with disks.volume("stock", table) as stock, disks.inline_volume(table) as ours:
+            size = table.sector_bytes
+            for offset, length in ((0, PAGE), (size, 3 * size), (0, 2 * PAGE + size)):
+                data = choose.randbytes(length)
+                disks.write(ours, offset, data)
+                assert digest(disks.read(stock, offset, length)) == digest(data)
+                assert digest(disks.read(ours, offset, length)) == digest(data)
+                if "xts" in cipher:
+                    expected = xts_in_user_space(table, offset, data)
+                    assert digest(disks.read(disk, offset, length)) == digest(expected)
+            return disks.counted()["page_calls"]
+
+
+@pytest.mark.parametrize(
+    ("options", "iv_offset"),
+    [
+        ((), 2**32 - 3),
+        ((), 2**64 - 3),
+        (("sector_size:1024",), 2**32 - 4),
+        (LAYOUTS["1024-large-iv"], 2**64 - 4),
+    ],
+    ids=["2^32", "2^64", "2^32 by twos", "2^64 in large sectors"],
+)
+@pytest.mark.parametrize("key_bytes", [32, 64])
+def test_a_page_in_one_call_is_right_where_the_sector_numbers_carry(key_bytes, options, iv_offset):
+    assert aesni_drivers()
+    for cipher in (XTSPROXY_CIPHER, *(f"capi:{name}-plain64" for name in aesni_drivers())):
+        calls = page_calls_for_the_right_bytes(cipher, key_bytes, options, iv_offset)
+        assert calls == (10 if "aesni" in FEATURES and not DEBIANS_IMAGE else 0), cipher
+
+
+@pytest.mark.parametrize(
+    ("cipher", "key_bytes"),
+    {
+        ASYNC_CIPHER: 64,
+        f"capi:{disks.GENERIC_XTS}-plain64": 64,
+        "aes-cbc-plain64": 32,
+        # From Linux 6.7 this is an lskcipher, which has no place to declare anything.
+        "serpent-cbc-plain64": 32,
+    }.items(),
+)
+def test_a_driver_that_does_not_declare_it_never_gets_a_page_in_one_call(cipher, key_bytes):
+    assert page_calls_for_the_right_bytes(cipher, key_bytes) == 0
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_the_readme_has_the_manifests_table():
 
 
 def test_the_command_line_knows_the_manifests_names():
-    assert tuple(manifest.load().features) == folders.SUBSYSTEMS
+    assert tuple(manifest.load().features) == (*folders.SUBSYSTEMS, *folders.ON_REQUEST)
     assert folders.DEFAULT_SERIES in folders.shipped()
 
 

@@ -3,6 +3,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -40,6 +41,22 @@ def test_apply_again_and_reverse(kernel_source, patch):
     assert files(kernel_source) == before | {"a.c": ("one\nsliced\nthree\n", before["a.c"][1])}
     assert patch().startswith("tcp: already applied\ndm-crypt: applied\n")
     assert patch("--reverse") == "tcp: removed\ndm-crypt: removed\n"
+    assert files(kernel_source) == before
+
+
+def test_aesni_goes_in_only_on_request_and_comes_out_with_the_rest(
+    own_source, kernel_source, patch, monkeypatch
+):
+    folder = own_source(
+        "aesni/01-units", "--- b.c\n@@ first\n+units\n one\n", {"units.h": "units\n"}
+    )
+    shutil.copy(Path(__file__).parents[2] / "patches/series.toml", folder.parents[2])
+    monkeypatch.setattr("nostall.cli.kernel.ON_REQUEST", ("aesni",))
+    before = files(kernel_source)
+    assert "aesni" not in patch()
+    assert not (kernel_source / "units.h").exists()
+    assert patch("--only", "aesni").startswith("aesni: applied\n")
+    assert patch("--reverse") == "tcp: removed\ndm-crypt: removed\naesni: removed\n"
     assert files(kernel_source) == before
 
 

@@ -15,7 +15,7 @@ from nostall import paths
 from nostall.cli import full_install, pathtypes
 from nostall.installer import system
 from nostall.kernel import patching, rebuild
-from nostall.kernel.folders import SUBSYSTEMS
+from nostall.kernel.folders import ON_REQUEST, SUBSYSTEMS
 from nostall.kernel.installed import InstalledKernel
 from nostall.progress import say
 
@@ -29,15 +29,18 @@ def kernel() -> None:
 
 @kernel.command()
 @click.argument("tree", type=pathtypes.FOLDER)
-@click.option("--only", type=click.Choice(SUBSYSTEMS), help="Leave the other patches alone.")
+@click.option(
+    "--only", type=click.Choice([*SUBSYSTEMS, *ON_REQUEST]), help="Leave the other patches alone."
+)
 @click.option("--check", is_flag=True, help="Say what would happen, and change nothing.")
 @click.option("--reverse", is_flag=True, help="Take the patches out.")
 def patch(tree: Path, only: str | None, check: bool, reverse: bool) -> None:
     """Apply the patches to the kernel source in TREE: all of them, or none if one does not fit.
 
-    The patches of an earlier nostall are upgraded.
+    The patches of an earlier nostall are upgraded. The aesni patches, which make force_inline
+    faster on x86, change the crypto API, so they go in only with --only aesni.
     """
-    subsystems = [only] if only else SUBSYSTEMS
+    subsystems = [only] if only else [*SUBSYSTEMS, *patching.present(tree, ON_REQUEST)]
     plan = patching.plan(tree, subsystems, reverse)
     if not check:
         patching.carry_out(plan)

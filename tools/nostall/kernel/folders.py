@@ -13,6 +13,7 @@ from nostall.kernel import manifest
 DEFAULT_SERIES = "6.12"
 # The manifest's features, for a command line that is set up before anything is read.
 SUBSYSTEMS = ("tcp", "dm-crypt")
+ON_REQUEST = ("aesni",)
 
 
 def shipped() -> list[str]:

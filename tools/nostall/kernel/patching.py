@@ -60,6 +60,15 @@ def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
     return Plan(release, folders.nearest(*version[:2]), changing, contents, outdated, subsystems)
 
 
+def present(tree: Path, features: Sequence[str]) -> list[str]:
+    """Those of which the tree has some file."""
+    return [
+        name
+        for name in features
+        if any(linux.read(tree, set(patch.files)) for patch in manifest.patches_of(name))
+    ]
+
+
 def _changed(
     feature: str, files: Files, absent: tuple[str, ...], reverse: bool
 ) -> tuple[Has, dict[str, str]]:

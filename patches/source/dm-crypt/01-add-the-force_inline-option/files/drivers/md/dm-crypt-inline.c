@@ -64,6 +64,16 @@ static bool crypt_may_wait(struct convert_context *ctx)
 }
 
 /*
+ * A worker that slept for pages would hold up reads. Writes that a throttled
+ * cgroup has submitted can keep them all.
+ */
+static bool crypt_has_pages_to_spare(struct crypt_config *cc)
+{
+	return percpu_counter_read_positive(&cc->n_allocated_pages) <
+	       dm_crypt_pages_per_client / 2;
+}
+
+/*
  * Without a bound, a sync would queue its whole file in front of all other I/O.
  * With no slot free, the next part of a sequential stream waits for one, to
  * stay in order. Any other write is left to its submitter.
@@ -72,13 +82,14 @@ static bool crypt_take_slot(struct dm_crypt_io *io)
 {
 	struct crypt_inline *inl = &io->cc->inl;
 	bool continues = READ_ONCE(inl->stream_end) == (unsigned long)io->sector;
-	bool taken = io->inl.bulk && !down_trylock(&inl->write_slots);
+	bool wanted = io->inl.bulk && crypt_has_pages_to_spare(io->cc);
+	bool taken = wanted && !down_trylock(&inl->write_slots);
 
 	/* The small tail of a split bio is part of the stream too. */
 	if (taken || continues)
 		WRITE_ONCE(inl->stream_end, io->sector + bio_sectors(io->base_bio));
 
-	if (!taken && continues && io->inl.bulk) {
+	if (!taken && continues && wanted) {
 		down(&inl->write_slots);
 		taken = true;
 	}
@@ -179,13 +190,18 @@ static void kcryptd_force_inline(struct dm_crypt_io *io)
 	}
 }
 
+/*
+ * In the write thread, one throttled cgroup would hold up the others.
+ * A zoned device has this flag too, as its writes must stay in order.
+ */
+static bool crypt_write_stays_inline(struct crypt_config *cc, struct bio *bio)
+{
+	return bio_data_dir(bio) == WRITE && test_bit(DM_CRYPT_NO_WRITE_WORKQUEUE, &cc->flags);
+}
+
 static bool crypt_is_bulk(struct crypt_config *cc, struct bio *bio)
 {
-	/*
-	 * In the write thread, one throttled cgroup would hold up the others.
-	 * A zoned device has this flag too, as its writes must stay in order.
-	 */
-	if (bio_data_dir(bio) == WRITE && test_bit(DM_CRYPT_NO_WRITE_WORKQUEUE, &cc->flags))
+	if (crypt_write_stays_inline(cc, bio))
 		return false;
 
 	/* bio_put() warns if a softirq ends the tail of a large io_uring read. */

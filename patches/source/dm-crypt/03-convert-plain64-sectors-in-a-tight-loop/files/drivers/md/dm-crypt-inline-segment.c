@@ -22,6 +22,18 @@ static void crypt_sg_init_sector(struct scatterlist *sg, struct bio_vec *bv, uns
 	sg_set_page(sg, bv->bv_page, size, bv->bv_offset);
 }
 
+/* Move the iterators past @bytes, and make @sector the current one. */
+static __always_inline void crypt_advance(struct convert_context *ctx, u64 sector,
+					  unsigned int bytes, const bool encrypt)
+{
+	ctx->cc_sector = sector;
+	bio_advance_iter_single(ctx->bio_in, &ctx->iter_in, bytes);
+	if (encrypt)
+		bio_advance_iter_single(ctx->bio_out, &ctx->iter_out, bytes);
+	else
+		ctx->iter_out = ctx->iter_in;
+}
+
 /*
  * crypt_convert_block_skcipher() for one key, 16-byte plain64 IVs and no
  * integrity data. While the cipher finishes each sector at once, the request is
@@ -78,13 +90,7 @@ static __always_inline int __crypt_convert_segment(struct crypt_config *cc,
 			sg_out->offset += size;
 	}
 
-	ctx->cc_sector = sector;
-	bio_advance_iter_single(ctx->bio_in, &ctx->iter_in, done);
-	if (encrypt)
-		bio_advance_iter_single(ctx->bio_out, &ctx->iter_out, done);
-	else
-		ctx->iter_out = ctx->iter_in;
-
+	crypt_advance(ctx, sector, done, encrypt);
 	return r;
 }
 
