@@ -20,10 +20,11 @@ from nostall.cli.trace import trace
 from nostall.crypt import mapper
 from nostall.process import run
 from nostall.sysctl import live
-from nostall.trace import bpftrace, collapse, common, counters
+from nostall.trace import bpftrace, collapse, common, counters, window
 from nostall.trace.bpftrace import TracerError
 from nostall_bench.tcp import hostile
-from nostall_bench.tcp.peer import KERNEL, PEER, PEER_PORT, Peer
+from nostall_bench.tcp.flight import Flight
+from nostall_bench.tcp.peer import FIN, KERNEL, MSS, PEER, PEER_PORT, RST, WARM_UP, Peer
 
 BUFFER = 8 << 20
 REMOTE = f"{PEER}:{PEER_PORT}"
@@ -72,6 +73,66 @@ def test_collapse_counts_each_overflow_and_names_the_connection(traced, overflow
     assert (event["remote"], event["pid"], event["uid"]) == (REMOTE, os.getpid(), 0)
     assert event["queued_bytes"] > event["buffer_bytes"] == BUFFER
     assert seen["found"] == (event["ns"] >= collapse.STALL_NS)
+
+
+def fill_a_hole(peer):
+    flood(peer, range(WARM_UP + 1, WARM_UP + 60_000, 2), 3)
+    return lambda: peer.send(WARM_UP, 1)
+
+
+def cover_queued_packets(peer):
+    flood(peer, range(WARM_UP + 3, WARM_UP + MSS, 2), 1)
+    return lambda: peer.send(WARM_UP + 2, MSS)
+
+
+def end_under_a_hole(peer):
+    flood(peer, range(WARM_UP + 1, WARM_UP + 30_000, 2), 1)
+    return lambda: peer.send(WARM_UP, 0, FIN)
+
+
+def close_unread(peer):
+    flood(peer, range(WARM_UP - 1, WARM_UP + 30_000, 2), 3)
+    return peer.socket.close
+
+
+def acknowledge_a_window(peer):
+    (flight := Flight(peer)).launch(128 << 20)
+    return flight.acknowledge
+
+
+def reset_a_window(peer):
+    Flight(peer).launch(128 << 20)
+    return lambda: peer.send(0, 0, RST)
+
+
+def flood(peer, offsets, length):
+    peer.connect(64 << 20)
+    for offset in offsets:
+        peer.send(offset, length)
+
+
+@pytest.mark.parametrize(
+    ("event", "prepare"),
+    {
+        "hole": fill_a_hole,
+        "ack": acknowledge_a_window,
+        "reset": reset_a_window,
+        "close": close_unread,
+        "fin": end_under_a_hole,
+        "cover": cover_queued_packets,
+    }.items(),
+)
+def test_collapse_names_the_other_events(netns, event, prepare):
+    seen, worst = common.Trace(), collapse.WorstEvents()
+    with contextlib.closing(Peer()) as peer, contextlib.ExitStack() as probes:
+        happen = prepare(peer)
+        local = "{}:{}".format(*peer.socket.getsockname())
+        window.attach(probes, seen, worst.add)
+        happen()
+    assert seen.notes == []
+    (found,) = worst.events()
+    assert (found["event"], found["local"], found["remote"]) == (event, local, REMOTE)
+    assert found["queued_bytes"] > 1 << 20
 
 
 def test_collapse_falls_back_to_another_function(traced, overflow, without):

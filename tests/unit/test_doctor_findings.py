@@ -86,7 +86,8 @@ def test_loss_is_a_finding_only_when_most_flows_have_it():
 @pytest.mark.parametrize(
     ("before", "after", "mib", "limit", "helps"),
     [
-        (0, 0, 512, None, "no"),
+        (0, 0, 32, None, "no"),
+        (0, 0, 512, None, "maybe"),
         (0, 5, 6, None, "no"),
         (5, 5, 32, None, "maybe"),
         (5, 9, 32, None, "yes"),

@@ -73,3 +73,8 @@ def test_connect_goes_by_the_slowest_hundredth(slow, found):
 def test_counters_have_nstats_names():
     text = "Ip: A\nIp: 1\nTcp: MaxConn ActiveOpens\nTcp: -1 4\nTcpExt: PruneCalled\nTcpExt: 2\n"
     assert counters.parse(text) == {"TcpMaxConn": -1, "TcpActiveOpens": 4, "TcpExtPruneCalled": 2}
+
+
+def test_the_verdict_names_the_event():
+    verdict = collapse.judge(46 * 10**6, Counter(), 0, None, "close")[1]
+    assert verdict.startswith("A close() with data unread held a CPU for 46 ms: the patch's")

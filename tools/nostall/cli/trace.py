@@ -17,7 +17,7 @@ import click
 from nostall import paths
 from nostall.cli import pathtypes
 from nostall.text import printable
-from nostall.trace import collapse, connect, crypt
+from nostall.trace import collapse, connect, crypt, window
 from nostall.trace.common import Trace, duration
 
 FORMAT_VERSION = 1
@@ -52,7 +52,8 @@ def _lines(seen: Trace) -> Iterator[str]:
         owner = f"{printable(event['process'])} (pid {event['pid']})" if event["pid"] else "?"
         yield (
             f"{duration(event['ns']):>9}  {event['local']} from {event['remote']}, {owner}, "
-            f"uid {event['uid']}, {event['queued_bytes'] / 2**20:.1f} MiB queued"
+            f"uid {event['uid']}, {event['queued_bytes'] / 2**20:.1f} MiB queued: "
+            f"{window.EVENTS[event['event']]}"
         )
     yield from ("", seen.verdict)
 

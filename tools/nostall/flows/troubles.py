@@ -18,6 +18,8 @@ from nostall.units import show_bytes
 NEARLY_FULL = 0.8
 # A queue that holds less is collapsed too quickly for the patch to matter.
 STALLING_BUFFER = 8 << 20
+# Above this, freeing or draining a window can take milliseconds with no overflow.
+_STALLING_WINDOW = 32 << 20
 COLLAPSED = "TcpExtTCPRcvCollapsed"
 SLICES = "TcpExtTCPCollapseSlice"
 _OVERDRAFTS = "TcpExtTCPCollapseOverdraft"
@@ -192,6 +194,11 @@ def tcp_patch(stacks: list[Stack]) -> PatchVerdict:
             sum(stack.since_boot(name) for stack in stacks) for name in (SLICES, _OVERDRAFTS)
         )
         return PatchVerdict("in use", f"{slices} slices and {overdrafts} overdrafts since boot")
+    if any(stack.largest_receive_buffer > _STALLING_WINDOW for stack in large):
+        return PatchVerdict(
+            "maybe",
+            "large buffers can stall on a loss or a close: `trace collapse` at peak load tells",
+        )
     if any(stack.since_boot(COLLAPSED) for stack in stacks):
         return PatchVerdict("no", "tcp_rmem keeps queues too small for a long collapse")
     return PatchVerdict("no", "no receive queue has collapsed since boot")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Does this host stall in TCP collapse, and on which connections?"""
+"""Does this host stall on large TCP windows, in what, and on which connections?"""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from nostall.sysctl import live, profiles
-from nostall.trace import bpftrace, common, counters
+from nostall.trace import bpftrace, common, counters, window
 from nostall.trace.bpftrace import Bucket, TracerError
 from nostall.trace.common import Trace, duration
 
@@ -22,8 +22,8 @@ FUNCTIONS = ("tcp_try_rmem_schedule", "tcp_prune_queue", "tcp_collapse")
 COLLAPSED = "TcpExtTCPRcvCollapsed"
 COUNTERS = ("TcpExtPruneCalled", COLLAPSED, "TcpExtTCPCollapseSlice", "TcpExtTCPRcvQDrop")
 WORST_KEPT = 10
-# A limit of 6 MiB leaves whole collapses of about 4 ms, so below this it would change little.
-STALL_NS = 5_000_000
+# The profile's limit leaves stalls of up to 1 ms, so below this it would change little.
+STALL_NS = 2_000_000
 REPORT_SECONDS = 15
 _REPORTING = 'interval:s:%d { print(@latency_ns); print(@total_ns); printf("reported"); }'
 
@@ -46,12 +46,18 @@ def _target(link: Path) -> str:
 
 
 class WorstEvents:
-    """The longest call of each of the worst connections, from collapse.bt's lines."""
+    """The longest call of each of the worst connections, from the scripts' lines."""
 
     def __init__(self) -> None:
         self._by_connection: dict[tuple[str, str], dict[str, Any]] = {}
+        # Each script has a thread.
+        self._lock = threading.Lock()
 
-    def add(self, line: str) -> None:
+    def add(self, line: str, name: str = "overflow") -> None:
+        with self._lock:
+            self._add(line, name)
+
+    def _add(self, line: str, event_name: str) -> None:
         *numbers, local, local_port, remote, remote_port = line.split()
         ns, queued, buffer, uid, inode = map(int, numbers)
         ends = _endpoint(local, local_port), _endpoint(remote, remote_port)
@@ -65,6 +71,7 @@ class WorstEvents:
             self._by_connection[ends] = event
         if ns > event["ns"]:
             event |= {"ns": ns, "uid": uid, "queued_bytes": queued, "buffer_bytes": buffer}
+            event["event"] = event_name
 
     def events(self) -> list[dict[str, Any]]:
         return sorted(self._by_connection.values(), key=lambda event: -event["ns"])
@@ -139,6 +146,8 @@ def watch(seconds: float) -> Trace:
     trace, worst = Trace(), WorstEvents()
     with contextlib.ExitStack() as probes:
         maps = _attach(probes, trace, _script, worst.add)
+        if trace.probe:
+            window.attach(probes, trace, worst.add)
         with counters.rise() as risen:
             trace.seconds = common.wait(seconds)
     trace.notes = list(dict.fromkeys(trace.notes))
@@ -150,12 +159,19 @@ def watch(seconds: float) -> Trace:
     limit_file = live.path_of(profiles.COLLAPSE_LIMIT_KEY)
     limit = int(limit_file.read_text()) if limit_file.exists() else None
     longest = maps.get("@longest_ns", 0) if trace.probe else None
-    trace.found, trace.verdict = judge(longest, risen, counters.totals()[COLLAPSED], limit)
+    event = "overflow"
+    if trace.worst and trace.worst[0]["ns"] >= STALL_NS:
+        longest, event = trace.worst[0]["ns"], trace.worst[0]["event"]
+    trace.found, trace.verdict = judge(longest, risen, counters.totals()[COLLAPSED], limit, event)
     return trace
 
 
 def judge(
-    longest_ns: int | None, risen: Counter[str], since_boot: int, limit: int | None
+    longest_ns: int | None,
+    risen: Counter[str],
+    since_boot: int,
+    limit: int | None,
+    event: str = "overflow",
 ) -> tuple[bool, str]:
     """`longest_ns` is None without probes, and `limit` on a kernel without the patch."""
     key = profiles.COLLAPSE_LIMIT_KEY
@@ -166,7 +182,8 @@ def judge(
             remedy = f"lower {key}, and check it in that connection's namespace"
         else:
             remedy = f"set {key} to bound that"
-        return True, f"An overflow held a CPU for {duration(longest_ns)}: {remedy}."
+        what = window.EVENTS[event]
+        return True, f"{what[0].upper()}{what[1:]} held a CPU for {duration(longest_ns)}: {remedy}."
     if risen[COLLAPSED] and longest_ns is None:
         return False, "Queues collapsed, but only probes can tell for how long: see the notes."
     if risen["TcpExtTCPCollapseSlice"]:
@@ -184,4 +201,9 @@ def judge(
             f"Nothing collapsed while we watched, but {since_boot} packets have since boot: "
             "trace for longer, at peak load."
         )
-    return False, "Nothing has collapsed since boot: this host does not need the patch."
+    if longest_ns is None:
+        return False, "Nothing has collapsed since boot. Only probes can see other stalls."
+    return False, (
+        f"Nothing took {duration(STALL_NS)}, and nothing has collapsed since boot: "
+        "this host does not need the patch, under this load."
+    )
