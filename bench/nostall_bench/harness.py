@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Each has a definition.py, whose HARNESSES are the harness and any variations on it.
 FOLDERS = (
+    "cipher",
     "connect",
     "crypt",
     "priority",

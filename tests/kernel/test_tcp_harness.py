@@ -11,6 +11,7 @@ from nostall.process import run
 from nostall_bench.net import tuning
 from nostall_bench.run import measuring
 from nostall_bench.tcp import calibration, scenario
+from nostall_bench.tcp.events.settings import Case, EventSettings
 from nostall_bench.tcp.figures import figures
 from nostall_bench.tcp.rows import MIB, ROWS, Row
 from nostall_bench.tcp.settings import CalibrationSettings, Cell, TcpSettings
@@ -52,7 +53,7 @@ def test_the_command_runs_a_reader_and_does_not_run_it_twice(tmp_path):
     (measured,) = json.loads(saved)["runs"]
     assert [sample["phase"] for sample in measured["samples"]] == ["fast", "slow", "fast"]
     assert sum(sample["bytes"] for sample in measured["samples"]) > 0
-    assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "6291456"
+    assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "1048576"
     assert measured["sysctls"]["net.ipv4.tcp_rmem"] == f"8192 262144 {137 * MIB}"
     assert measured["bystander"]["round_trips"] > 0
     run(*command, "--out", out)
@@ -91,3 +92,12 @@ def test_calibration_measures_both_kinds_of_stall():
     first, *_ = calibration.trials(measuring.measure(CalibrationSettings(1_000_000))["runs"])
     assert first.whole_ns
     assert first.slice_ns
+
+
+@needs_kfunc
+def test_an_event_of_a_flow_and_of_the_scripted_peer_reach_their_paths():
+    cases = [Case("reset", 1, "ours", 1), Case("fill", 4, "ours", 1)]
+    reset, fill = measuring.measure(EventSettings(cases))["runs"]
+    assert reset["sender_ns"] > 0 < reset["receiver_ns"]
+    assert fill["receiver_ns"] > 0
+    assert fill["counters"]["TcpExtTCPCollapseOfoDrain"] == 1

@@ -9,6 +9,7 @@ import io
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -22,6 +23,7 @@ from nostall.lab.git import git
 from nostall.lab.tree import lab_only
 from nostall.process import run
 
+CIPHER_SOURCE = Path(__file__).parents[2] / "bench/nostall_bench/cipher/source"
 CHECKPATCH = (
     *("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch"),
     "Documentation/dev-tools/checkpatch.rst",
@@ -70,7 +72,8 @@ def patched_copy(tree, series, copy):
 @pytest.mark.each_series
 def test_checkpatch_finds_nothing(series, unpatched, tmp_path):
     tree = excerpt(series)
-    module = [file for folder in own_modules() for file in sorted(folder.glob("*.[ch]"))]
+    folders = [*own_modules(), CIPHER_SOURCE]
+    module = [file for folder in folders for file in sorted(folder.glob("*.[ch]"))]
     patches = [*manifest.patches_of_series(series), *lab_only()]
     generating.write_folder(tmp_path, generating.render(patches, unpatched))
     for file in [*patches_in(tmp_path), *module * ("dm-crypt" in features(series))]:
@@ -81,6 +84,8 @@ def test_checkpatch_finds_nothing(series, unpatched, tmp_path):
             command += ["--ignore=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT"]
         if file.name == "compat.h":  # its job is to compare two constants
             command += ["--ignore=LINUX_VERSION_CODE,CONSTANT_COMPARISON"]
+        if file.parent == CIPHER_SOURCE:  # it is linked into a program, and main.c uses libc
+            command += ["--ignore=AVOID_EXTERNS,FUNCTION_ARGUMENTS"]
         if file in module:
             command += ["--file"]
         done = subprocess.run([*command, file], capture_output=True, text=True, cwd=tree)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import json
 import os
+import re
 import shutil
 import stat
 from pathlib import Path
@@ -61,7 +62,7 @@ def make_patch(tmp_path):
 
 @pytest.fixture
 def own_source(tmp_path, monkeypatch):
-    """Put made-up patches in the place of ours: "tcp" edits a.c, and "dm-crypt" b.c.
+    """Put made-up patches in the place of ours: "tcp" edits a.c, and "dm-crypt" b.c. No aesni.
 
     Returns a function that writes, or rewrites, a patch.
     """
@@ -72,6 +73,10 @@ def own_source(tmp_path, monkeypatch):
     for name in ("modules", "Kconfig.fragment"):
         (data / name).symlink_to(data_dir() / name)
     monkeypatch.setattr(resources, "shipped", lambda: data)
+    monkeypatch.setattr("nostall.cli.kernel.ON_REQUEST", ())
+    manifest = data / "patches/series.toml"
+    aesni = r'(?m)^\[features.aesni\]\n(.+\n)+|, "aesni"|, aesni = "\w+"'
+    manifest.write_text(re.sub(aesni, "", manifest.read_text()))
 
     def write(name, hooks="", files=None):
         feature, _, slug = name.partition("/")

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The figures and verdicts made from a dm-crypt result. The saved file is from a real run."""
 
+from collections import Counter
+
 import pytest
 
 from nostall_bench.crypt import figures
@@ -63,6 +65,14 @@ def test_a_run_that_missed_its_path_says_so(saved, shown, variant, counters):
     for run in figures.records(saved, "timed"):
         run["counters"] |= counters if run["variant"] == variant else {}
     assert f"{WORDS.variant(variant)} did not measure its own path, in: 4 KiB reads" in shown(saved)
+
+
+@pytest.mark.parametrize(
+    ("kib", "depth", "missed"), [(64, 32, False), (64, 1, True), (4, 32, True)]
+)
+def test_the_workqueue_is_the_right_path_for_a_deep_submitter(kib, depth, missed):
+    cell = CELL._replace(block_kib=kib, depth=depth)
+    assert figures.missed_its_path(cell, "force-inline", Counter(workqueue=9, inline=1)) == missed
 
 
 def test_a_row_has_no_percentile_that_its_run_was_too_short_for(saved, shown):

@@ -12,6 +12,7 @@ from nostall_bench.report import page, plots, views
 
 # The captions of each saved result's plots begin with these.
 CAPTIONS = {
+    "cipher": ["The time to encrypt", "The time to decrypt"],
     "connect": ["connect() as 2000 ports fill"],
     "crypt": [
         *["Throughput on the instruction clock", "The wait for a request"] * 3,
@@ -22,6 +23,7 @@ CAPTIONS = {
     "sendbuf": ["TCP's memory"],
     "tcp": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
     "tcp-calibration": [],
+    "tcp-events": ["The longest stall of each event"],
     "tcp-path": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
 }
 LABELS = {
@@ -204,3 +206,24 @@ def test_tcp_draws_their_tail(readers):
         calls = [b["min_ns"] for b in run["latency"]["histogram"] for _ in range(b["count"])]
         tail = [calls[int(len(calls) * share)] for share in (0.5, 0.99, 0.999, 0.9999)]
         assert drawn[name] == list(enumerate([*tail, run["latency"]["longest_ns"]]))
+
+
+def dots(axes):
+    return [list(line.get_xdata()) for line in axes.lines]
+
+
+def test_the_cipher_plots_have_a_dot_for_each_run(saved_result):
+    saved = saved_result("cipher")
+    ways = dict.fromkeys(run["variant"] for run in saved["runs"])
+    for number, field in enumerate(("encrypt_ns", "decrypt_ns")):
+        wanted = [[run[field] for run in saved["runs"] if run["variant"] == way] for way in ways]
+        assert dots(axes_of(saved, number)[0]) == wanted
+
+
+def test_the_events_plot_has_each_runs_longer_end(saved_result):
+    saved = saved_result("tcp-events")
+    stalls = [
+        max(run.get(f"{end}_ns", 0) for end in ("sender", "receiver")) for run in saved["runs"]
+    ]
+    drawn = [ms for line in dots(axes_of(saved, 0)[0]) for ms in line]
+    assert sorted(drawn) == [ns / 1e6 for ns in sorted(stalls)]

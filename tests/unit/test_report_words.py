@@ -69,7 +69,7 @@ def test_the_page_opens_with_what_it_means_and_the_section_with_its_verdict(path
     assert view.words.about
     assert view.words.about in opening
     assert view.verdict[0] in opening
-    assert "QEMU emulates" in opening
+    assert ("QEMU emulates" in opening) == (view.result["harness"] != "cipher")
     assert section.splitlines()[1].startswith(f'<p class="verdict">{view.verdict[0]}</p>')
 
 

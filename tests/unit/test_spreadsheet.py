@@ -9,6 +9,7 @@ import pytest
 from nostall_bench.report import spreadsheet, views
 
 RESULTS = Path(__file__).with_name("results")
+ADDED_LATER = ("cipher", "crypt-tail", "tcp-events")
 
 
 def rows_of(path):
@@ -17,7 +18,10 @@ def rows_of(path):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(RESULTS.glob("*-format-1.json")) - {RESULTS / "crypt-tail-format-1.json"}),
+    sorted(
+        set(RESULTS.glob("*-format-1.json"))
+        - {RESULTS / f"{name}-format-1.json" for name in ADDED_LATER}
+    ),
     ids=lambda path: path.stem,
 )
 def test_a_saved_result_gives_the_rows_that_release_0_1_0_wrote(path):

@@ -9,7 +9,7 @@ from statistics import harmonic_mean, median
 from typing import Literal, overload
 
 from nostall_bench.crypt.runs import CipherSpeed, FioRun, Profiled, Run, Timed, Traced
-from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, Cell
+from nostall_bench.crypt.settings import BULK_KIB, READ_ONLY_PATTERNS, SPREAD_KIB, Cell
 from nostall_bench.records import Result
 from nostall_bench.series import Metric, Series
 
@@ -132,6 +132,8 @@ def missed_its_path(cell: Cell, variant: str, counters: Counter[str]) -> bool:
     """True unless most requests took the path that the cell is there to measure."""
     small = counters["inline"] + counters["softirq"]
     wanted = counters["workqueue"] if cell.block_kib >= BULK_KIB else small
+    if SPREAD_KIB <= cell.block_kib < BULK_KIB and cell.depth > 1:
+        wanted += counters["workqueue"]
     if variant == "inline-xtsproxy" and counters["aesni"] <= counters["generic"]:
         return True
     # Under load, the workqueue leaves any share of the bulk writes to their submitters.

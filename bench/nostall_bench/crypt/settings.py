@@ -27,6 +27,8 @@ PATTERNS = ("read", "write", "readwrite", "randread", "randwrite")
 READ_ONLY_PATTERNS = ("read", "randread")
 # From this size up, force_inline leaves a request to the workqueue.
 BULK_KIB = 128
+# And from this size, those of a task that keeps several in flight.
+SPREAD_KIB = 16
 
 
 class Cell(NamedTuple):

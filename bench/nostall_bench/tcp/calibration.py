@@ -41,7 +41,7 @@ def cells_for(limit: int) -> list[Cell]:
     """
     # A socket collapses when it holds up to one packet more than its buffer.
     whole = Row("whole", limit - GRAIN // 2, "overlaps")
-    return [Cell(whole, "off", limit), Cell(Row("sliced", 2 * limit, "overlaps"), "ours", limit)]
+    return [Cell(whole, "off", limit), Cell(Row("sliced", 2 * limit, "runs"), "ours", limit)]
 
 
 def trials(runs: Sequence[Run]) -> list[Trial]:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from nostall.ranges import FiniteRange
+from nostall_bench.tcp.events import settings as events
 from nostall_bench.tcp.rows import MIB, ROWS, SUITES, Row
 from nostall_bench.tcp.settings import (
     COLUMNS,
@@ -33,20 +34,29 @@ def _budget_ns(_context: click.Context, _option: click.Parameter, text: str | No
     return budget
 
 
+_ROWS_OF = {
+    **{suite: [row.name for row in rows] for suite, rows in SUITES.items()},
+    events.SUITE: list(events.ROWS),
+}
+
+
 @click.command(
-    epilog="\n\n".join(
-        f"{suite}: {', '.join(row.name for row in rows)}" for suite, rows in SUITES.items()
-    )
+    epilog="\n\n".join(f"{suite}: {', '.join(names)}" for suite, names in _ROWS_OF.items())
 )
 @click.option(
     "--suite",
     "suites",
-    type=click.Choice(list(SUITES)),
+    type=click.Choice(list(_ROWS_OF)),
     multiple=True,
     help="Its rows, listed below.",
 )
 @click.option(
-    "--row", "rows", type=click.Choice(list(ROWS)), multiple=True, metavar="NAME", help="One row."
+    "--row",
+    "rows",
+    type=click.Choice([*ROWS, *events.ROWS]),
+    multiple=True,
+    metavar="NAME",
+    help="One row.",
 )
 @click.option(
     "--column", "columns", type=click.Choice(COLUMNS), multiple=True, help="[default: all]"
@@ -76,7 +86,7 @@ def tcp(
     buffer_mib: int | None,
     calibrate: int | None,
     **changes: Any,
-) -> TcpSettings | CalibrationSettings:
+) -> TcpSettings | CalibrationSettings | events.EventSettings:
     """Overflow receive buffers, and time the stalls.
 
     The columns are off (limit off), skip (drop instead, Cloudflare's method) and ours (limit on).
@@ -85,6 +95,9 @@ def tcp(
     --suite, --row and --column can be repeated. With no row chosen, it runs the suites natural and
     matrix. The options from --buffer-mib to --repeats change every chosen row. Given an --out that
     exists, it runs only what the file lacks.
+
+    The suite events times losses, resets and closes under a large window. It runs by itself, with
+    no column skip, takes only --limit and --repeats, and replaces its --out.
     """
     changes["buffer_bytes"] = buffer_mib and buffer_mib * MIB
     changes = {name: value for name, value in changes.items() if value is not None}
@@ -94,12 +107,28 @@ def tcp(
         return CalibrationSettings(calibrate)
     if not suites and not rows:
         suites = ("natural", "matrix")
-    names = dict.fromkeys([*(row.name for suite in suites for row in SUITES[suite]), *rows])
+    names = dict.fromkeys([*(name for suite in suites for name in _ROWS_OF[suite]), *rows])
+    if names.keys() & events.ROWS.keys():
+        return _events(list(names), columns, limit or DEFAULT_LIMIT, changes)
     return TcpSettings.for_rows(
         [_changed(ROWS[name], changes) for name in names],
         list(dict.fromkeys(columns or COLUMNS)),
         limit or DEFAULT_LIMIT,
     )
+
+
+def _events(
+    rows: list[str], columns: tuple[str, ...], limit: int, changes: dict[str, Any]
+) -> events.EventSettings:
+    if set(rows) - set(events.ROWS):
+        raise click.UsageError("the suite events has a result of its own: run it by itself.")
+    if set(changes) - {"repeats"} or set(columns) - set(events.COLUMNS):
+        raise click.UsageError(
+            "the suite events has fixed paths, and no column skip: "
+            "leave out all that changes it but --limit and --repeats."
+        )
+    chosen = list(dict.fromkeys(columns or events.COLUMNS))
+    return events.EventSettings.for_rows(rows, chosen, limit, changes.get("repeats", 1))
 
 
 def _changed(row: Row, changes: dict[str, Any]) -> Row:

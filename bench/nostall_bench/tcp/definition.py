@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The TCP harness, its calibration and its run across a real path, put together."""
+"""The TCP harness, its calibration, its events and its run across a real path, put together."""
 
 from nostall_bench.harness import Harness, Summary
 from nostall_bench.tcp import (
@@ -13,6 +13,9 @@ from nostall_bench.tcp import (
     summary,
     words,
 )
+from nostall_bench.tcp.events import scenario as events_scenario
+from nostall_bench.tcp.events import settings as events_settings
+from nostall_bench.tcp.events import summary as events_summary
 from nostall_bench.tcp.resumption import resume
 from nostall_bench.tcp.settings import (
     PROFILE_COLUMNS,
@@ -52,6 +55,23 @@ CALIBRATION = Harness(
         words=words.CALIBRATION_WORDS,
     ),
 )
+# Its command is `tcp --suite events`.
+EVENTS = Harness(
+    events_settings.EventSettings,
+    events_settings.Run,
+    events_scenario.run,
+    Summary(
+        "TCP: what happens to a large window",
+        events_summary.verdict,
+        events_summary.series,
+        pairs=[("off", "ours")],
+        tables=events_summary.render,
+        plots=events_summary.draw,
+        words=events_summary.WORDS,
+        cases=events_summary.cases,
+    ),
+    split=events_settings.EventSettings.split,
+)
 REAL_PATH = Harness(
     PathSettings,
     runs.PathRun,
@@ -68,4 +88,4 @@ REAL_PATH = Harness(
     check=runs.check_path,
     changes_machine=False,
 )
-HARNESSES = (TCP, CALIBRATION, REAL_PATH)
+HARNESSES = (TCP, CALIBRATION, EVENTS, REAL_PATH)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A peer that fills the out-of-order queue with tiny segments, behind a hole of one byte.
 
-`python -m nostall_bench.tcp.hostile gaps|overlaps BUFFER_BYTES` prints a record as JSON.
+`python -m nostall_bench.tcp.hostile gaps|overlaps|runs BUFFER_BYTES` prints a record as JSON.
 """
 
 import contextlib
@@ -62,7 +62,12 @@ def run(peer: Peer, workload: str, buffer: int) -> dict[str, int]:
     else:
         # Each adds two bytes. None starts where another ends, so none is merged on arrival.
         offsets = range(hole + 1, hole + count * 2, 2)
-        flood_ns, segments = _flood(peer, offsets, 3), len(offsets)
+        sent = list(offsets)
+        if workload == "runs":
+            # A gap after each dozen keeps the limit from packing them as they arrive.
+            offsets = range(hole + 1, hole + count * 2 * 14 // 12, 2)
+            sent = [offset for number, offset in enumerate(offsets) if number % 14 < 12]
+        flood_ns, segments = _flood(peer, sent, 3), len(sent)
         last_ns = _timed(lambda: peer.send(hole, 1))
         peer.finish(offsets.stop)
     return {"segments": segments, "flood_ns": flood_ns, "last_segment_ns": last_ns}

@@ -25,13 +25,20 @@ FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
 TUNSETIFF, IFF_TUN, IFF_NO_PI, IFF_VNET_HDR = 0x400454CA, 0x1, 0x1000, 0x4000
 SO_RCVBUFFORCE, SO_MEMINFO = 33, 55
 TCPI_BYTES_RECEIVED = 128
-# The checksum is left open, which the kernel takes on trust, and payload goes in whole pages.
-VNET_HEADER = struct.pack("=BBHHHH", 1, 0, 40, 0, 20, 16)
 TCP_HEADER = struct.Struct("!HHIIBBH2xH")
 MSS = 15800  # fills four pages so well that collapsing cannot improve on it
+WIRE_MSS = 1448
 # These bytes arrive in full segments and are read, which opens the window wide.
 WARM_UP = 100 * MSS
 STREAM = random.Random(1).randbytes(16 << 20)
+
+
+def vnet_header(link_header: int) -> bytes:
+    """The checksum is left open, which the kernel takes on trust, and payload goes in pages."""
+    return struct.pack("=BBHHHH", 1, 0, link_header + 40, 0, link_header + 20, 16)
+
+
+VNET_HEADER = vnet_header(0)
 
 
 @dataclass(frozen=True)
@@ -52,21 +59,27 @@ def _ip_header(length: int) -> bytes:
     front = struct.pack("!BBHIBB", 0x45, 0, 20 + length, 0, 64, socket.IPPROTO_TCP)
     addresses = socket.inet_aton(PEER) + socket.inet_aton(KERNEL)
     checksum = -int.from_bytes(front + addresses) % 0xFFFF
-    return VNET_HEADER + front + checksum.to_bytes(2) + addresses
+    return front + checksum.to_bytes(2) + addresses
 
 
 class Peer:
     """The kernel's socket, and the peer that feeds it `stream`."""
 
+    device_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR
+    link_options = ""
+    # What comes before the IP header.
+    framing = VNET_HEADER
+
     def __init__(self) -> None:
         self.stream = STREAM
         self.window = 0xFFFF
+        self.mss, self.window_scale = MSS, 7
         if not TUN.exists():
             process.run("modprobe", "tun")
         self.tun = os.open(TUN, os.O_RDWR | os.O_NONBLOCK)
-        request = struct.pack("16sH", b"peer", IFF_TUN | IFF_NO_PI | IFF_VNET_HDR)
+        request = struct.pack("16sH", b"peer", self.device_flags)
         fcntl.ioctl(self.tun, TUNSETIFF, request)
-        links = f"link set lo up\nlink set peer up mtu {MSS + 40}\n"
+        links = f"link set lo up\nlink set peer {self.link_options} up mtu {MSS + 40}\n"
         process.run("ip", "-batch", "-", stdin=f"address add {KERNEL}/24 dev peer\n{links}")
         self.socket = socket.socket()
         self.socket.setblocking(False)
@@ -83,7 +96,8 @@ class Peer:
         syn = self._await_syn()
         self.port, self.ack, self.first_sequence = syn.port, syn.sequence + 1, first_sequence
         self.read_so_far = 0
-        options = struct.pack("!BBH", 2, 4, MSS) + bytes([4, 2, 1, 1, 1, 3, 3, 7])  # SACK, scale
+        sack_and_scale = bytes([4, 2, 1, 1, 1, 3, 3, self.window_scale])
+        options = struct.pack("!BBH", 2, 4, self.mss) + sack_and_scale
         os.write(self.tun, self.packet(-1, 0, SYN, options))
         self.socket.connect_ex((PEER, PEER_PORT))  # completes the non-blocking connect
         self.finish(warm_up)
@@ -99,7 +113,7 @@ class Peer:
         """What the kernel has sent since the last call, as far as tun had room for it."""
         segments = []
         with contextlib.suppress(BlockingIOError):
-            while packet := os.read(self.tun, 1 << 16)[len(VNET_HEADER) :]:
+            while packet := os.read(self.tun, 1 << 16)[len(self.framing) :]:
                 if packet[0] == 0x45 and packet[9] == socket.IPPROTO_TCP:
                     port, _, sequence, ack, size, flags, window, _ = TCP_HEADER.unpack(
                         packet[20:40]
@@ -123,7 +137,7 @@ class Peer:
             length if flags & URG else 0,
         )
         rest = header + options + self.stream[offset : offset + length]
-        return _ip_header(len(rest)) + rest
+        return self.framing + _ip_header(len(rest)) + rest
 
     def send(self, offset: int, length: int, flags: int = 0) -> None:
         os.write(self.tun, self.packet(offset, length, flags))

@@ -8,8 +8,9 @@ from nostall_bench.schema import ADDED_LATER, Least
 
 MIB = 1 << 20
 
-Workload = Literal["reader", "iperf3", "gaps", "overlaps"]
+Workload = Literal["reader", "iperf3", "gaps", "overlaps", "runs"]
 Trigger = Literal["none", "small-writes", "mtu-drop", "lower-rcvbuf", "offloads-off"]
+_HOSTILE: tuple[Workload, ...] = ("gaps", "overlaps", "runs")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Row:
 
     @property
     def scripted(self) -> bool:
-        return self.workload in ("gaps", "overlaps")
+        return self.workload in _HOSTILE
 
     @property
     def seconds(self) -> int:
@@ -67,7 +68,6 @@ def _variation(name: str, mib: int) -> Row:
 _WORKLOADS: tuple[Workload, ...] = ("reader", "iperf3")
 # Each buffer, in MiB, gives a window of 128 MiB with its tcp_adv_win_scale.
 _PUBLISHED_SCALES = {512: -2, 256: 1, 170: 2, 146: 3, 137: 4}
-_HOSTILE: tuple[Workload, ...] = ("gaps", "overlaps")
 
 SUITES: dict[str, tuple[Row, ...]] = {
     "natural": (

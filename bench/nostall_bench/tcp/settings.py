@@ -13,7 +13,7 @@ from nostall_bench.tcp.rows import Row
 
 COLUMNS = ("off", "skip", "ours")
 PROFILE_COLUMNS = ("before", "long-fat-path")
-DEFAULT_LIMIT = 6 << 20
+DEFAULT_LIMIT = 1 << 20
 CALIBRATION_TRIALS = 5
 DAEMON_PORT = 5301
 

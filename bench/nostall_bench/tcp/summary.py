@@ -39,9 +39,7 @@ SECTIONS: dict[str, Callable[[Figures], str]] = {
     "Packets collapsed": lambda f: _count(f, f.collapsed),
     "Slices": lambda f: _count(f, f.slices),
     "Packets dropped": lambda f: _count(f, f.drops),
-    "The stall on a hostile peer's last packet, which the limit does not bound": (
-        lambda f: _time(f.last_segment_ns)
-    ),
+    "The stall on a hostile peer's last packet": lambda f: _time(f.last_segment_ns),
 }
 
 

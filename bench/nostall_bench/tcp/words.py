@@ -74,6 +74,9 @@ CAUSES = {
     "overlaps": Term(
         "provoked by overlaps", "A hostile peer sends tiny overlapping packets behind a hole."
     ),
+    "runs": Term(
+        "provoked by short runs", "A hostile peer sends tiny overlapping packets, with some gaps."
+    ),
     "reader": Term("slow reader", "The reader is fast and slow by turns, and nothing is provoked."),
     "iperf3": Term("steady flow", "The reader always keeps up."),
 }

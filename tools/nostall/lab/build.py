@@ -5,7 +5,8 @@ import hashlib
 import os
 import platform
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,6 +97,22 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
         for each in (workspace, _workspace(series, flavour.name)):
             each.remember_source(path if own_source else None)
     return kernel
+
+
+@contextmanager
+def prepared(series: str) -> Iterator[Workspace]:
+    """The lab flavour's tree, locked and ready to compile against. No kernel is built."""
+    workspace = _workspace(series, "lab")
+    _check_host(workspace.root)
+    process.require(*BUILD_TOOLS)
+    with _locked(workspace.root):
+        path = source.debian_tarball(series)
+        workspace.use_source(path, source.identity(path), series)
+        patches = [*manifest.patches_of_series(series), *lab_only()]
+        sync_source(workspace.tree, workspace.originals, patches)
+        workspace.configure(config.FLAVOURS["lab"].options(series))
+        workspace.make("Preparing the kernel's headers", "modules_prepare")
+        yield workspace
 
 
 def _debian_kernel(series: str, own_source: Path | None) -> Kernel:

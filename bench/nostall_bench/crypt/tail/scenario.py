@@ -2,6 +2,7 @@
 """One fio job writes a large file while another reads a small one, on a new ext4 each time."""
 
 import contextlib
+import itertools
 import json
 import tempfile
 from collections.abc import Iterator
@@ -51,6 +52,7 @@ thinktime=1ms
 thinktime_spin=0
 time_based
 runtime=1h
+write_lat_log=small
 [bulk]
 size={mib}m
 rw=write
@@ -81,6 +83,8 @@ def _measure(variant: str, table: CryptTable, writer: str, mib: int) -> dict[str
         process.run("fio", "--output-format=json", "--output=report", "-", stdin=jobs, cwd=folder)
         # fio puts its notes ahead of the document.
         small, bulk = json.loads("{" + (folder / "report").read_text().partition("{\n")[2])["jobs"]
+        log = (folder / "small_lat.1.log").read_text().splitlines()
+        ends_ms = [int(line.partition(",")[0]) for line in log]
         counters = mapper.path_counts(str(target.volume))
     if not small["read"]["total_ios"]:
         raise NostallError("the bulk writes ended before the first read: run this again")
@@ -89,6 +93,7 @@ def _measure(variant: str, table: CryptTable, writer: str, mib: int) -> dict[str
         "reads": small["read"]["total_ios"],
         **{f"p{rank}_ns": waits["percentile"][f"{rank:f}"] for rank in (50, 99)},
         "worst_ns": waits["max"],
+        "longest_gap_ms": max((b - a for a, b in itertools.pairwise(ends_ms)), default=0),
         "write_ms": bulk["write"]["runtime"],
         "submit_ns": bulk["write"]["slat_ns"]["max"],
         "counters": counters,

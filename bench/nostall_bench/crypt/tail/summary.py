@@ -26,6 +26,7 @@ FIGURES: dict[Metric, Callable[[Run], float | None]] = {
         lambda run: min(run["p99_ns"], run["worst_ns"]) / 1e6 if run["reads"] >= 100 else None
     ),
     WORST: lambda run: run["worst_ns"] / 1e6,
+    Metric("longest gap", "ms", more_is_better=False): lambda run: run.get("longest_gap_ms"),
     Metric("reads made", "reads", more_is_better=True): lambda run: run["reads"],
     Metric("write and sync", "s", more_is_better=False): lambda run: run["write_ms"] / 1e3,
     Metric("longest submission", "ms", more_is_better=False): (
@@ -39,6 +40,11 @@ WORDS = Words(
     figures={
         "p50 read": Term("median read"),
         "p99 read": Term("p99 read", "The time within which 99% of the reads ended."),
+        "longest gap": Term(
+            "longest gap",
+            "From the end of one read to the end of the next, in whole milliseconds. It counts "
+            "the reader's pause of 1 ms, and its wait for the CPU, which a read's own time omits.",
+        ),
         "longest submission": Term(
             "writer's worst wait", "The longest that handing over one direct write took."
         ),

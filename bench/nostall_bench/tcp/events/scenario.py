@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Running each event in namespaces of its own."""
+
+import json
+import re
+import sys
+from collections import Counter
+from dataclasses import asdict
+from typing import cast
+
+from nostall import process, ram, resources
+from nostall.errors import NostallError
+from nostall.progress import say
+from nostall.sysctl import profiles
+from nostall.trace import bpftrace
+from nostall_bench.net import network, tuning
+from nostall_bench.net.network import Namespace
+from nostall_bench.records import Batches
+from nostall_bench.tcp.events import flow
+from nostall_bench.tcp.events.settings import EVENTS, Case, EventSettings, Run, Timings
+from nostall_bench.tcp.rows import MIB
+from nostall_bench.tcp.scenario import missing_columns
+
+TIMED = ("tcp_v4_do_rcv", "tcp_write_timer_handler", "tcp_close")
+# The sender's two, the receiver's with its overhead, and room to spare.
+WINDOWS_IN_MEMORY = 5
+
+
+def _script() -> str:
+    def for_each(probes: re.Match[str]) -> str:
+        return "".join(
+            probes[0].replace("FUNCTION", name).replace("PLACE", str(place))
+            for place, name in enumerate(TIMED)
+        )
+
+    text = resources.text("nostall_bench.tcp.events", "calls.bt")
+    return re.sub(r"(?ms)^kfunc:FUNCTION.*(?=^END)", for_each, text)
+
+
+def _tune(end: Namespace, case: Case) -> None:
+    values: dict[str, object] = dict(tuning.profile("long-fat-path"))
+    if "ours" not in missing_columns():
+        values[profiles.COLLAPSE_LIMIT_KEY] = case.limit if case.column == "ours" else 0
+    tuning.tune(end, values)
+
+
+def _program(place: Namespace, module: str, *arguments: process.Argument) -> Timings:
+    found: Timings = json.loads(
+        place.run(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments)
+    )
+    return found
+
+
+def _of_a_flow(case: Case) -> tuple[Timings, Counter[str]]:
+    window = case.window_mib * MIB
+    with network.long_path(flow.round_trip_seconds(window) * 1000, flow.RATE_MBIT) as path:
+        for end in (path.sender, path.receiver):
+            _tune(end, case)
+        with bpftrace.running(_script(), flow.SENDER_PORT) as maps:
+            timings = _program(path.receiver, "flow", case.event, window, path.sender.name)
+        timings |= Timings(receiver_ns=maps["@receiver_ns"], sender_ns=maps["@sender_ns"])
+        return timings, Counter(path.sender.tcp_counters()) + Counter(path.receiver.tcp_counters())
+
+
+def _of_a_script(case: Case) -> tuple[Timings, Counter[str]]:
+    with network.namespace("scripted") as place:
+        _tune(place, case)
+        timings = _program(place, "scripted", case.event, case.window_mib * MIB or case.limit)
+        return timings, +Counter(place.tcp_counters())
+
+
+def run(settings: EventSettings) -> Batches[Run]:
+    process.require("bpftrace", "ethtool", "ip", "nstat", "sysctl", "tc")
+    needed = WINDOWS_IN_MEMORY * max(case.window_mib for case in settings.cases)
+    if needed * MIB > ram.total_ram():
+        raise NostallError(f"this needs {needed} MiB of memory: choose smaller windows with --row")
+    asked = {case.column for case in settings.cases}
+    skipped = {name: why for name, why in missing_columns().items() if name in asked}
+    yield [], skipped
+    for case in settings.cases:
+        if case.column in skipped:
+            continue
+        say(f"tcp: {case.event}, {case.window_mib} MiB, {case.column}")
+        with tuning.for_long_paths():
+            timings, counters = (_of_a_flow if EVENTS[case.event].flow else _of_a_script)(case)
+        yield [cast(Run, {**asdict(case), **timings, "counters": dict(counters)})], {}
