@@ -74,7 +74,7 @@ def test_checkpatch_finds_nothing(series, unpatched, tmp_path):
     tree = excerpt(series)
     folders = [*own_modules(), CIPHER_SOURCE]
     module = [file for folder in folders for file in sorted(folder.glob("*.[ch]"))]
-    patches = [*manifest.patches_of_series(series), *lab_only()]
+    patches = [*manifest.patches_of_series(series), *lab_only(series)]
     generating.write_folder(tmp_path, generating.render(patches, unpatched))
     for file in [*patches_in(tmp_path), *module * ("dm-crypt" in features(series))]:
         command = ["perl", tree / CHECKPATCH[0], "--no-tree", "--strict"]
@@ -161,10 +161,11 @@ def test_every_patch_belongs_to_a_subsystem(name):
     assert by_subsystem == patches_in(series_dir(name))
 
 
-def test_only_the_lab_can_skip_the_collapse():
-    assert "skip_collapse_above" in repr(lab_only())
+@pytest.mark.parametrize("parameter", ["skip_collapse_above", "inline_by_default"])
+def test_only_the_lab_has_its_parameters(parameter):
+    assert parameter in repr(lab_only())
     ours = [*data_dir().glob("patches/**/*.patch"), *data_dir().glob("patches/source/**/*")]
-    assert not any("skip_collapse_above" in file.read_text() for file in ours if file.is_file())
+    assert not any(parameter in file.read_text() for file in ours if file.is_file())
 
 
 def test_nothing_is_built_when_nothing_changed(series, capfd):

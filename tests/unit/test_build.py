@@ -33,7 +33,7 @@ def compiles(monkeypatch, make_patch):
         (destination / "bzImage").write_text(seen[-1])
 
     make_patch("a.c", "patched")
-    monkeypatch.setattr(build, "lab_only", list)
+    monkeypatch.setattr(build, "lab_only", lambda series: [])
     monkeypatch.setattr(Workspace, "configure", lambda workspace, options: None)
     monkeypatch.setattr(
         Workspace, "compile", lambda self, module: seen.append((self.tree / "a.c").read_text())

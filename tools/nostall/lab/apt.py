@@ -14,7 +14,7 @@ from nostall.progress import run_step
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def source_line(suite: str) -> str:
+def source_line(suite: str, kind: str = "deb") -> str:
     targets = process.run(
         "apt-get", "indextargets", "--no-release-info", "--format=$(RELEASE) $(REPO_URI)"
     )
@@ -28,19 +28,21 @@ def source_line(suite: str) -> str:
             "pass a kernel.org tarball with --source"
         )
     # The index of a suite that is no longer kept up has expired. Its signature still counts.
-    return f"deb [signed-by={KEYRING} check-valid-until=no] {found[1]} {suite} main\n"
+    return f"{kind} [signed-by={KEYRING} check-valid-until=no] {found[1]} {suite} main\n"
 
 
 @dataclass(frozen=True)
 class Apt:
     """The host's sources and keys, with lists of its own in `work`.
 
-    With `suite`, the only source is that suite of the host's Debian mirror.
+    With `suite`, the only source is that suite of the host's Debian mirror: its binary packages,
+    or with `kind` "deb-src" its source packages.
     """
 
     work: Path
     log: Path
     suite: str | None = None
+    kind: str = "deb"
 
     @property
     def _options(self) -> list[str]:
@@ -63,7 +65,7 @@ class Apt:
         hooks = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
         (self.work / "apt.conf").write_text("".join(f"#clear APT::Update::{h};\n" for h in hooks))
         if self.suite:
-            (self.work / "sources.list").write_text(source_line(self.suite))
+            (self.work / "sources.list").write_text(source_line(self.suite, self.kind))
         # One broken third-party repository fails the update, yet the download works.
         with contextlib.suppress(NostallError):
             run_step(
@@ -94,3 +96,9 @@ class Apt:
         archive = self.download(package)
         process.run("dpkg-deb", "--extract", archive, destination)
         archive.unlink()
+
+    def source(self, package: str) -> Path:
+        """The tree of a source package, with Debian's patches applied."""
+        download = "apt-get", *self._options, "source", package
+        run_step(f"Downloading the source of {package}", *download, log=self.log, cwd=self.work)
+        return next(path for path in self.work.glob(f"{package}-*") if path.is_dir())

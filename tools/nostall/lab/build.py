@@ -69,7 +69,7 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
         return _debian_kernel(series, own_source)
     flavour = config.FLAVOURS[flavour_name]
     features = manifest.load().series_named(series).features
-    patches = [*manifest.patches_of_series(series), *lab_only()] if flavour.patched else []
+    patches = [*manifest.patches_of_series(series), *lab_only(series)] if flavour.patched else []
     workspace = _workspace(series, flavour.name, own=bool(own_source))
     _check_host(workspace.root)
     module_files = [
@@ -108,7 +108,7 @@ def prepared(series: str) -> Iterator[Workspace]:
     with _locked(workspace.root):
         path = source.debian_tarball(series)
         workspace.use_source(path, source.identity(path), series)
-        patches = [*manifest.patches_of_series(series), *lab_only()]
+        patches = [*manifest.patches_of_series(series), *lab_only(series)]
         sync_source(workspace.tree, workspace.originals, patches)
         workspace.configure(config.FLAVOURS["lab"].options(series))
         workspace.make("Preparing the kernel's headers", "modules_prepare")

@@ -50,9 +50,9 @@ DEBIAN = "debian"
 FLAVOURS = {
     flavour.name: flavour
     for flavour in (
-        Flavour("lab", patched=True, fragments=("lab",)),
+        Flavour("lab", patched=True, fragments=("lab", "suites")),
         Flavour("debug", patched=True, fragments=("lab", "debug")),
-        Flavour("stock", patched=False, fragments=("lab",)),
+        Flavour("stock", patched=False, fragments=("lab", "suites")),
     )
 }
 

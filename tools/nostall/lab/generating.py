@@ -129,7 +129,7 @@ def check() -> None:
 def lab_patches(series: str) -> list[Path]:
     """The lab's own patches as files, in the cache. They go on top of the series' folder."""
     tree = excerpts.of(source.debian_tarball(series))
-    patches = render([*manifest.patches_of_series(series), *lab_only()], tree)
+    patches = render([*manifest.patches_of_series(series), *lab_only(series)], tree)
     folder = cache_dir() / "lab-patches" / series
-    write_folder(folder, dict(list(patches.items())[-len(lab_only()) :]))
+    write_folder(folder, dict(list(patches.items())[-len(lab_only(series)) :]))
     return folders.patches_in(folder)

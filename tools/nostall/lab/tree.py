@@ -16,9 +16,12 @@ from nostall.text import encode
 ABSENT = ".absent"
 
 
-def lab_only() -> list[Patch]:
-    """What the lab's kernel gets on top of the features. Users never apply these."""
-    return read_patches("lab", resources.packaged("nostall.lab", "patches"))
+def lab_only(series: str | None = None) -> list[Patch]:
+    """What the lab's kernel gets on top of a series' features. Users never apply these."""
+    known = manifest.load()
+    features = known.series_named(series).features if series else known.features
+    folders = (resources.packaged("nostall.lab", "patches") / feature for feature in features)
+    return [patch for folder in folders if folder.is_dir() for patch in read_patches("lab", folder)]
 
 
 def sync_source(
