@@ -172,6 +172,15 @@ def test_the_overdraft_counter_is_there_only_if_the_kernel_has_it():
     assert [sample.name for sample in older] == ["nostall_tcp_collapse_slices_total"]
 
 
+def test_what_the_worker_has_pending_can_be_worked_out():
+    names = "TCPCollapsePurgeQueued TCPCollapsePurgeDone TCPCollapsePurgeDenied"
+    assert {s.name: s.value for s in metrics.tcp_samples(f"TcpExt: {names}\nTcpExt: 9 5 1")} == {
+        "nostall_tcp_purge_queued_bytes_total": 9,
+        "nostall_tcp_purge_done_bytes_total": 5,
+        "nostall_tcp_purges_denied_total": 1,
+    }
+
+
 def test_a_volumes_targets_are_summed_and_a_stock_volume_is_off():
     status = (
         "stock: 0 8 crypt \nours: 0 8 crypt force_inline=on inline=2\n"

@@ -39,6 +39,9 @@ _TCP_COUNTERS = {
         "collapse_overdrafts",
         "Segments admitted beyond the buffer while slices caught up.",
     ),
+    "TCPCollapsePurgeQueued": ("purge_queued_bytes", "Bytes that were left to the worker to free."),
+    "TCPCollapsePurgeDone": ("purge_done_bytes", "Bytes that the worker has finished with."),
+    "TCPCollapsePurgeDenied": ("purges_denied", "Large queues that were freed on the spot."),
 }
 
 
