@@ -8,9 +8,10 @@ import pytest
 
 from booted import KERNEL
 from nostall.process import run
+from nostall.trace import counters
 from nostall_bench.net import tuning
 from nostall_bench.run import measuring
-from nostall_bench.tcp import calibration, scenario
+from nostall_bench.tcp import calibration, connections, scenario
 from nostall_bench.tcp.events.settings import Case, EventSettings
 from nostall_bench.tcp.figures import figures
 from nostall_bench.tcp.rows import MIB, ROWS, Row
@@ -56,8 +57,17 @@ def test_the_command_runs_a_reader_and_does_not_run_it_twice(tmp_path):
     assert measured["sysctls"]["net.ipv4.tcp_collapse_max_bytes"] == "1048576"
     assert measured["sysctls"]["net.ipv4.tcp_rmem"] == f"8192 262144 {137 * MIB}"
     assert measured["bystander"]["round_trips"] > 0
+    assert 0 < measured["bystander"]["worst_wake_ns"] < measured["bystander"]["worst_ns"]
     run(*command, "--out", out)
     assert out.read_text() == saved
+
+
+def test_short_connections_are_counted_and_timed(monkeypatch, capsys):
+    monkeypatch.setattr(connections, "CONNECTIONS", 20)
+    before = counters.of_process()["TcpPassiveOpens"]
+    connections._main()
+    assert json.loads(capsys.readouterr().out)["segments"] == 20
+    assert counters.of_process()["TcpPassiveOpens"] - before == 20
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def byte_check(runs: Sequence[Traffic]) -> list[str]:
 
 
 def ns_per_byte(run: Run) -> float | None:
-    """A segment of the gaps workload carries one byte."""
+    """A segment of the gaps workload carries one byte, and so does a short connection."""
     if script := run.get("script"):
         return script["flood_ns"] / script["segments"]
     received = sum(sample["bytes"] for sample in run.get("samples", ()))

@@ -8,7 +8,7 @@ from nostall_bench.schema import ADDED_LATER, Least
 
 MIB = 1 << 20
 
-Workload = Literal["reader", "iperf3", "gaps", "overlaps", "runs"]
+Workload = Literal["reader", "iperf3", "gaps", "overlaps", "runs", "connections"]
 Trigger = Literal["none", "small-writes", "mtu-drop", "lower-rcvbuf", "offloads-off"]
 _HOSTILE: tuple[Workload, ...] = ("gaps", "overlaps", "runs")
 
@@ -45,7 +45,7 @@ class Row:
 
     @property
     def scripted(self) -> bool:
-        return self.workload in _HOSTILE
+        return self.workload in (*_HOSTILE, "connections")
 
     @property
     def seconds(self) -> int:
@@ -132,6 +132,7 @@ SUITES: dict[str, tuple[Row, ...]] = {
     "cost": (
         Row("cost-steady-137", 137 * MIB, "iperf3", rtt_ms=20, observed=False),
         Row("cost-gaps-51", 51 * MIB, "gaps", observed=False),
+        Row("cost-connections-137", 137 * MIB, "connections", observed=False),
     ),
 }
 

@@ -77,6 +77,7 @@ CAUSES = {
     "runs": Term(
         "provoked by short runs", "A hostile peer sends tiny overlapping packets, with some gaps."
     ),
+    "connections": Term("short connections", "Each is over loopback, and carries one byte."),
     "reader": Term("slow reader", "The reader is fast and slow by turns, and nothing is provoked."),
     "iperf3": Term("steady flow", "The reader always keeps up."),
 }

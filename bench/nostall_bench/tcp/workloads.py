@@ -22,12 +22,16 @@ from nostall_bench.tcp.runs import (
 )
 
 
+def _scripted(row: Row) -> tuple[process.Argument, ...]:
+    """The module of a scripted row, and its arguments."""
+    if row.workload == "connections":
+        return (f"{__package__}.connections",)
+    return f"{__package__}.hostile", row.workload, row.buffer_bytes
+
+
 def drive(network: Network, row: Row) -> Traffic:
     if row.scripted:
-        module = f"{__package__}.hostile"
-        output = network.receiver.run(
-            sys.executable, "-P", "-m", module, row.workload, row.buffer_bytes
-        )
+        output = network.receiver.run(sys.executable, "-P", "-m", *_scripted(row))
         return {"script": json.loads(output)}
     if row.reorder_percent:
         network.reorder(row.reorder_percent)
