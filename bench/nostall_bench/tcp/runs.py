@@ -40,8 +40,8 @@ class Script(TypedDict):
 class Bystander(TypedDict):
     worst_ns: int
     round_trips: int
-    worst_wake_ns: NotRequired[Count]
-    lost: NotRequired[Count]
+    worst_wake_ns: NotRequired[int]
+    lost: NotRequired[int]
 
 
 class HeldBy(TypedDict):

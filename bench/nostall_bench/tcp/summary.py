@@ -97,7 +97,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
     parts: list[RenderableType] = [
         *(_setup(result) if rows else ()),
         *(part for title, show in SECTIONS.items() for part in _section(title, rows, show)),
-        *_section("CPU for each byte", unobserved, lambda f: _number(f.ns_per_byte, ".5g", "ns")),
+        *_section("CPU for each byte", unobserved, lambda f: _number(f.ns_per_byte, ".6g", "ns")),
         *_profiles(result, cases),
         *_notes(rows),
         *byte_check(result["runs"]),
