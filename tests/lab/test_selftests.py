@@ -14,21 +14,15 @@ from nostall.process import CommandError, run
 
 pytestmark = [pytest.mark.long, pytest.mark.each_series]
 
-# Each that the series has. The others need netfilter, TCP-AO, packetdrill or a fast machine.
+# Each that the series has. The others need TCP-AO, packetdrill or a fast machine.
 PROGRAMS = (
     *("tls", "tcp_inq", "tcp_port_share", "sk_so_peek_off", "sk_bind_sendto_listen"),
     *("sk_connect_zero_addr", "bind_timewait", "reuseaddr_conflict", "reuseport_dualstack"),
     *("mptcp/mptcp_inq", "mptcp/mptcp_sockopt"),
 )
-# The lab's kernel has AES-GCM alone.
-TLS_WITHOUT_OTHER_CIPHERS = (
-    "tls -V 12_chacha -V 13_chacha -V 13_sm4_gcm -V 13_sm4_ccm -V 12_aes_ccm -V 13_aes_ccm "
-    "-V 12_aria_gcm -V 12_aria_gcm_256 "
-    "-T tls_12_tx_max_payload_len -T tls_12_tx_max_payload_len_open_rec"
-)
-HELPERS = ("mptcp/mptcp_connect", "mptcp/pm_nl_ctl")
+HELPERS = ("mptcp/mptcp_connect", "mptcp/pm_nl_ctl", "tcp_fastopen_backup_key")
 SCRIPTS = (
-    "mptcp/pm_netlink.sh",
+    *("tcp_fastopen_backup_key.sh", "mptcp/pm_netlink.sh", "mptcp/mptcp_sockopt.sh"),
     # Plain TCP too, and a small buffer on a bad path, so that sockets do overflow.
     "mptcp/mptcp_connect.sh -4 -t -f 200000 -R {} -d 4 -l 0.1 -r '75% 50%' -e tso -e gso",
 )
@@ -59,8 +53,7 @@ def commands(series, tmp_path):
             print(f"{name}.c does not compile, and is left out")
             programs.remove(name)
     buffer = RECEIVE_BUFFER_ON_6_1 if series == "6.1" else RECEIVE_BUFFER
-    scripts = [script.format(buffer) for script in SCRIPTS]
-    return [TLS_WITHOUT_OTHER_CIPHERS if name == "tls" else name for name in (*programs, *scripts)]
+    return [*programs, *(script.format(buffer) for script in SCRIPTS)]
 
 
 def outcomes(series, flavour, commands):
