@@ -50,7 +50,8 @@ def test_cryptsetup_still_manages_the_volume_and_the_mode_stays_on(version):
             def still_inline():
                 inline = paths_taken().get("inline", 0)
                 assert digest(disks.read(node, 0, len(DATA))) == digest(DATA)
-                disks.write(node, 0, DATA)
+                # A larger write could be queued, as a trial of this task's depth.
+                disks.write(node, 0, DATA[: 4 * KIB])
                 return is_on() and paths_taken()["inline"] == inline + 1
 
             assert still_inline()

@@ -35,7 +35,7 @@ def machine_is_left_as_it_was():
 
 @needs_kfunc
 def test_the_three_columns_differ_as_they_should():
-    row = replace(ROWS["overlaps-51"], buffer_bytes=2 * MIB)
+    row = replace(ROWS["runs-51"], buffer_bytes=2 * MIB)
     runs = measuring.measure(TcpSettings.for_rows([row], limit=MIB))["runs"]
     off, skip, ours = (figures([each]) for each in runs)
     assert (off.collapsed > 0, off.slices, off.drops) == (True, 0, 0)

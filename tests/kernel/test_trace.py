@@ -5,6 +5,7 @@ import contextlib
 import errno
 import json
 import os
+import queue
 import re
 import socket
 import sys
@@ -123,12 +124,14 @@ def flood(peer, offsets, length):
     }.items(),
 )
 def test_collapse_names_the_other_events(netns, event, prepare):
-    seen, worst = common.Trace(), collapse.WorstEvents()
+    seen, worst, lines = common.Trace(), collapse.WorstEvents(), queue.Queue()
     with contextlib.closing(Peer()) as peer, contextlib.ExitStack() as probes:
         happen = prepare(peer)
         local = "{}:{}".format(*peer.socket.getsockname())
-        window.attach(probes, seen, worst.add)
+        window.attach(probes, seen, lambda *line: lines.put(line))
         happen()
+        # bpftrace drops the lines that it has not read when it is stopped.
+        worst.add(*lines.get(timeout=60))
     assert seen.notes == []
     (found,) = worst.events()
     assert (found["event"], found["local"], found["remote"]) == (event, local, REMOTE)
