@@ -47,6 +47,19 @@ def test_no_gain_is_claimed_when_nothing_collapsed(saved, shown):
     assert "longest stall is" not in text
 
 
+def test_a_wait_for_a_lost_packet_is_told_from_a_wait_for_the_cpu(saved, shown):
+    assert "Its packets lost" not in shown(saved)
+    for run in saved["runs"]:
+        run["bystander"] |= {
+            "worst_wake_ns": 3_900_000,
+            "lost": 2 * (run["cell"]["column"] == "off"),
+        }
+    text = shown(saved)
+    assert "Its packets lost" in text
+    assert "137 MiB buffer, provoked 2 - -" in text
+    assert "137 MiB buffer, provoked 3.9 ms 3.9 ms 3.9 ms" in text
+
+
 def test_a_reader_that_miscounts_is_caught(saved, shown):
     saved["runs"][0]["samples"][3]["bytes"] += 50 << 20
     assert "the kernel's DISAGREE" in shown(saved)

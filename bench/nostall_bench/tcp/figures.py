@@ -38,6 +38,9 @@ class Figures:
     drops: int
     goodput_mbit: float | None
     ns_per_byte: float | None
+    # Files of nostall 0.1.0 have neither.
+    bystander_wake_ns: int | None = None
+    bystander_lost: int | None = None
 
     @property
     def longest_ns(self) -> int:
@@ -98,6 +101,7 @@ def _median(values: Iterable[float | None]) -> float | None:
 
 def figures(runs: Sequence[Run]) -> Figures:
     latencies = [run["latency"] for run in runs if "latency" in run]
+    bystanders = [run["bystander"] for run in runs if "bystander" in run]
 
     def counts(*names: str) -> list[int]:
         return [sum(run["counters"].get(f"TcpExt{name}", 0) for name in names) for run in runs]
@@ -106,7 +110,9 @@ def figures(runs: Sequence[Run]) -> Figures:
         runs=len(runs),
         above_ns=_longest(each.get("longest_above_ns") for each in latencies),
         within_ns=_longest(each.get("longest_within_ns") for each in latencies),
-        bystander_ns=_longest(run["bystander"]["worst_ns"] for run in runs if "bystander" in run),
+        bystander_ns=_longest(each["worst_ns"] for each in bystanders),
+        bystander_wake_ns=_longest(each.get("worst_wake_ns") for each in bystanders),
+        bystander_lost=_longest(each.get("lost") for each in bystanders),
         last_segment_ns=_longest(
             run["script"]["last_segment_ns"] for run in runs if "script" in run
         ),

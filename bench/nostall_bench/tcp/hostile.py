@@ -69,7 +69,8 @@ def run(peer: Peer, workload: str, buffer: int) -> dict[str, int]:
             sent = [offset for number, offset in enumerate(offsets) if number % 14 < 12]
         flood_ns, segments = _flood(peer, sent, 3), len(sent)
         last_ns = _timed(lambda: peer.send(hole, 1))
-        peer.finish(offsets.stop)
+        # Where a full buffer only drops, no gap can ever be filled.
+        peer.finish(peer.accepted if workload == "runs" else offsets.stop)
     return {"segments": segments, "flood_ns": flood_ns, "last_segment_ns": last_ns}
 
 

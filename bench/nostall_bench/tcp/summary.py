@@ -35,6 +35,10 @@ SECTIONS: dict[str, Callable[[Figures], str]] = {
     "The longest stall, while the buffer held more than the limit": lambda f: _time(f.above_ns),
     "The longest stall, while it held no more": lambda f: _time(f.within_ns),
     "Another flow's worst wait": lambda f: _time(f.bystander_ns),
+    "Its worst wait for the CPU alone": lambda f: _time(f.bystander_wake_ns),
+    "Its packets lost in the CPU's one backlog, which takes 200 ms to repair": lambda f: str(
+        f.bystander_lost or "-"
+    ),
     "Throughput": lambda f: _number(f.goodput_mbit, ".0f", "Mb/s"),
     "Packets collapsed": lambda f: _count(f, f.collapsed),
     "Slices": lambda f: _count(f, f.slices),
