@@ -47,6 +47,16 @@ def test_short_segments_are_packed_as_they_arrive(roomy, order, limit):
     roomy.finish(offsets.stop)
 
 
+def test_packing_never_crosses_a_gap(roomy):
+    offsets = range(HOLE + 1, HOLE + 1 + 40 * 101, 101)
+    for offset in offsets:
+        roomy.send(offset, 100)
+    assert counters()["TCPCollapseOfoPacked"] == 0
+    roomy.send(HOLE, 1)
+    assert roomy.accepted == HOLE + 101
+    roomy.finish(offsets.stop)
+
+
 def test_a_small_socket_is_left_alone(roomy):
     set_limit(LIMIT)
     end = roomy.send_small(200, WIRE_MSS, start=HOLE + 1)
@@ -121,17 +131,26 @@ def test_each_hole_releases_just_what_follows_it(roomy, seed):
     assert roomy.memory == 0
 
 
-def test_a_drain_stops_at_a_fin_and_reports_a_duplicate(roomy):
+def test_a_drain_stops_at_a_fin(roomy):
     offsets = range(HOLE + 10, HOLE + 10 + 70 * 16_384, 16_384)
     for offset in offsets:
         roomy.send(offset, 16_385, FIN * (offset == offsets[-1]))
     roomy.send(offsets.stop + 100, 100)
-    roomy.replies()
     roomy.send(HOLE, 15)
     assert counters()["TCPCollapseOfoDrain"] == 1
-    assert sack_blocks(roomy) in ([(HOLE + 10, HOLE + 15)], [])
     roomy.finish(offsets.stop + 1)
     assert roomy.socket.recv(1) == b""
+
+
+@pytest.mark.parametrize("limit", [0, 1])
+def test_a_drain_reports_a_duplicate(roomy, limit):
+    set_limit(limit)
+    for offset in range(HOLE + 10, HOLE + 10 + 70 * 16_384, 16_384):
+        roomy.send(offset, 16_385)
+    roomy.replies()
+    roomy.send(HOLE, 15)
+    assert counters()["TCPCollapseOfoDrain"] == limit
+    assert sack_blocks(roomy)[0] == (HOLE + 10, HOLE + 15)
 
 
 @pytest.mark.parametrize("last", [True, False], ids=["the highest", "in the middle"])
