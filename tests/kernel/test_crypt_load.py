@@ -10,6 +10,7 @@ from disks import KIB, paths_taken
 from nostall.crypt.table import XTSPROXY_CIPHER
 from nostall.process import run
 from nostall_bench.crypt.disks import ram_disk
+from workers import worker_held_up
 
 pytestmark = pytest.mark.skipif(os.cpu_count() != 2, reason="it counts on two CPUs")
 
@@ -48,7 +49,9 @@ def test_overlapping_reads_are_queued(kib, options, queued):
 @pytest.mark.parametrize("pattern", ["read", "write"])
 def test_a_deep_submitter_is_found_on_a_disk_that_ends_each_request_at_once(pattern):
     with ram_disk(disks.DISK_MIB) as disk, disks.inline_volume(disks.table_for(disk)) as node:
-        fio(node, pattern, 16, 32, 512, *["--verify=crc32c"] * (pattern == "write"))
+        # Emulated CPUs may take turns, and a trial would then end before the next request.
+        with worker_held_up():
+            fio(node, pattern, 16, 32, 512, *["--verify=crc32c"] * (pattern == "write"))
         # One that waited would have had eight trials.
         assert paths_taken()["workqueue"] > 32
 

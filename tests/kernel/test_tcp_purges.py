@@ -17,6 +17,7 @@ from nostall.sysctl import live
 from nostall_bench.tcp.peer import FIN, MSS, RST
 from purge_events import EVENTS, SIZE, START, out_of_order, unread
 from scripted_peer import Connection, await_purges, counters, own_namespace, purges, set_limit
+from workers import worker_held_up
 
 SO_EE_ORIGIN_ZEROCOPY = 5
 SECOND_CPU = Path("/sys/devices/system/cpu/cpu1/online")
@@ -35,20 +36,6 @@ def peer(memory_returns, netns):
     set_limit(1)
     with contextlib.closing(Connection()) as made:
         yield made
-
-
-@contextlib.contextmanager
-def worker_held_up():
-    """The workers may use only this CPU, on which we then run ahead of them."""
-    cpus, mask = os.sched_getaffinity(0), Path("/sys/devices/virtual/workqueue/cpumask")
-    with contextlib.ExitStack() as undo:
-        undo.enter_context(live.temporarily(mask, "1"))
-        undo.enter_context(live.temporarily(Path("/proc/sys/kernel/sched_rt_runtime_us"), "-1"))
-        undo.callback(os.sched_setaffinity, 0, cpus)
-        os.sched_setaffinity(0, {0})
-        undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
-        yield
 
 
 def pending():
