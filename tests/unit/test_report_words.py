@@ -94,5 +94,5 @@ def test_each_row_has_words_of_its_own():
     assert cases["provoked-published-512"] == "512 MiB buffer, provoked, 5 s fast and 15 s slow"
     assert cases["reader-20ms-137"] == "137 MiB buffer, slow reader, 20 ms round trip"
     for row in rows:
-        forced = row.trigger == "offloads-off" or row.scripted
+        forced = row.trigger == "offloads-off" or (row.scripted and row.workload != "connections")
         assert forced == ("provoked" in words.describe(row))

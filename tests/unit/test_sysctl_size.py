@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.sysctl import sizing, units
+from nostall.sysctl import profiles, sizing, units
 from sysctl_image import ETC, as_json, audited, nostall, notes, problems
 
 PUBLISHED = ("size", "--rtt", "300ms", "--rate", "3500Mb/s", "--ram", "64GiB")
@@ -18,6 +18,11 @@ def test_on_6_1_it_gives_the_published_values():
         "net.ipv4.tcp_collapse_max_bytes": "1048576",
         "net.ipv4.tcp_notsent_lowat": "131072",
     }
+
+
+def test_the_limit_that_we_advise_is_the_profiles():
+    line = f"{profiles.COLLAPSE_LIMIT_KEY} = {profiles.COLLAPSE_LIMIT_BYTES}"
+    assert line in profiles.file_of("collapse-limit").read_text().splitlines()
 
 
 def test_a_later_kernel_needs_half_the_buffer_for_that_window():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from nostall.sysctl import profiles
 from nostall_bench import schema
 from nostall_bench.harness import Settings
 from nostall_bench.net.tuning import FOOTPRINT
@@ -13,7 +14,7 @@ from nostall_bench.tcp.rows import Row
 
 COLUMNS = ("off", "skip", "ours")
 PROFILE_COLUMNS = ("before", "long-fat-path")
-DEFAULT_LIMIT = 1 << 20
+DEFAULT_LIMIT = profiles.COLLAPSE_LIMIT_BYTES
 CALIBRATION_TRIALS = 5
 DAEMON_PORT = 5301
 

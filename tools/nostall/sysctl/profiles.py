@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nostall.resources import Traversable
 
 COLLAPSE_LIMIT_KEY = "net.ipv4.tcp_collapse_max_bytes"
-COLLAPSE_LIMIT_BYTES = 6 << 20
+COLLAPSE_LIMIT_BYTES = 1 << 20
 # A receive buffer above this needs the collapse limit.
 HUGE_BYTES = 32 << 20
 

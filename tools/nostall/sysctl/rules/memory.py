@@ -101,6 +101,7 @@ def _unlimited(prediction: Prediction) -> str | None:
     if limit and 0 < limit[0] <= profiles.HUGE_BYTES:
         return None
     return (
-        f"On a patched kernel set {profiles.COLLAPSE_LIMIT_KEY} to a few MiB, as the profile "
-        f"`collapse-limit` does; otherwise {smaller}."
+        f"On a patched kernel set {profiles.COLLAPSE_LIMIT_KEY} to "
+        f"{profiles.COLLAPSE_LIMIT_BYTES}, as the profile `collapse-limit` does; "
+        f"otherwise {smaller}."
     )

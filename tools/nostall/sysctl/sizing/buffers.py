@@ -39,8 +39,8 @@ def settings(sizing: Sizing) -> Iterator[Value]:
         yield Value(
             profiles.COLLAPSE_LIMIT_KEY,
             str(profiles.COLLAPSE_LIMIT_BYTES),
-            "A socket that overflows while holding more than this collapses a slice of its "
-            "queue, not all of it. Only a patched kernel has this key.",
+            "A socket that holds more than this collapses a slice at a time, and leaves large "
+            "frees to a worker. Only a patched kernel has this key.",
         )
     if sizing.tcp_mem:
         yield Value(
