@@ -4,11 +4,12 @@
 import re
 from dataclasses import asdict, replace
 from pathlib import Path
+from types import SimpleNamespace as Fields
 
 import pytest
 
 from nostall_bench.crypt.settings import VARIANTS
-from nostall_bench.report import page, plots, terminal, views
+from nostall_bench.report import comparison, page, plots, terminal, views
 from nostall_bench.tcp import words
 from nostall_bench.tcp.rows import ROWS
 
@@ -84,6 +85,16 @@ def test_a_verdict_on_one_run_says_why_that_is_enough(saved_result, shown):
     assert "16 better. Within 1% is no difference. One run is enough to judge" in shown(saved)
     saved["environment"]["clock"] = "wall"
     assert "16 inconclusive. Within 2% is no difference. 16 had too few runs" in shown(saved)
+
+
+def test_several_margins_make_one_sentence():
+    margins = {"rate": 0.01, "stall": 0.2, "wait": 0.3}
+    compared = [
+        Fields(margin=margin, new=Fields(metric=Fields(name=name)))
+        for name, margin in margins.items()
+    ]
+    said = "Within 1%, or 20% for the stall, or 30% for the wait, is no difference."
+    assert comparison.margins(compared) == said
 
 
 def test_each_row_has_words_of_its_own():

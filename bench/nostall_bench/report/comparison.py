@@ -86,8 +86,8 @@ def tally(compared: Sequence[Comparison]) -> str:
 def margins(compared: Sequence[Comparison]) -> str:
     least = min(each.margin for each in compared)
     wider = {each.new.metric.name: each.margin for each in compared if each.margin > least}
-    others = "".join(f", or {margin:.0%} for the {name}," for name, margin in wider.items())
-    return f"Within {least:.0%}{others} is no difference."
+    others = "".join(f", or {margin:.0%} for the {name}" for name, margin in wider.items())
+    return f"Within {least:.0%}{others}{',' if others else ''} is no difference."
 
 
 def grounds(compared: Sequence[Comparison], instructions: bool) -> list[str]:
