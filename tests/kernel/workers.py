@@ -10,7 +10,10 @@ from nostall.sysctl import live
 
 @contextlib.contextmanager
 def worker_held_up():
-    """The workers may use only this CPU, on which we then run ahead of them."""
+    """The workers may use only this CPU, on which we then run ahead of them.
+
+    Stay well under a second: since 6.12, a task that has starved for so long preempts us.
+    """
     cpus, mask = os.sched_getaffinity(0), Path("/sys/devices/virtual/workqueue/cpumask")
     with contextlib.ExitStack() as undo:
         undo.enter_context(live.temporarily(mask, "1"))
