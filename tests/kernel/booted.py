@@ -6,6 +6,8 @@ import os
 from nostall.kernel import folders, manifest
 
 KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+# As far as bpftrace 0.17 can tell.
+HAS_KFUNC = KERNEL >= (5, 11)
 SERIES = folders.nearest(*KERNEL)
 # From the manifest, not from a probe: a feature that should be there and is not must fail.
 FEATURES = manifest.load().series[SERIES].features

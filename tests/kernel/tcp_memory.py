@@ -8,6 +8,7 @@ import struct
 import time
 from pathlib import Path
 
+from booted import KERNEL
 from nostall.process import run
 
 
@@ -29,6 +30,9 @@ def _peek(address, layout):
 
 def _pages():
     """sockstat's figure lags by what each CPU has not yet reported, and hides a negative total."""
+    if KERNEL < (6, 0):
+        # The CPUs do not batch yet.
+        return _peek(_address("tcp_memory_allocated"), "q")[0]
     batch = _address("tcp_memory_per_cpu_fw_alloc")
     # The total has no symbol on 7.3. In struct proto, its pointer comes just before the batch's.
     fields = _peek(_address("tcp_prot"), "64Q")

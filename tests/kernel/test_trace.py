@@ -16,6 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 import disks
+from booted import HAS_KFUNC
 from nostall import paths
 from nostall.cli.trace import trace
 from nostall.crypt import mapper
@@ -112,6 +113,7 @@ def flood(peer, offsets, length):
         peer.send(offset, length)
 
 
+@pytest.mark.skipif(not HAS_KFUNC, reason="bpftrace has no kfunc on this kernel")
 @pytest.mark.parametrize(
     ("event", "prepare"),
     {
@@ -136,6 +138,11 @@ def test_collapse_names_the_other_events(netns, event, prepare):
     (found,) = worst.events()
     assert (found["event"], found["local"], found["remote"]) == (event, local, REMOTE)
     assert found["queued_bytes"] > 1 << 20
+
+
+def test_collapse_says_when_it_watched_only_overflows(traced):
+    notes = traced("collapse", lambda: None)["notes"]
+    assert any(note.startswith("only overflows were watched") for note in notes) != HAS_KFUNC
 
 
 def test_collapse_falls_back_to_another_function(traced, overflow, without):
