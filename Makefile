@@ -41,9 +41,9 @@ test-python3.9: dev
 	else echo "Not tested on Python 3.9, which is unpacked only on Debian 12."; fi
 
 test: lint test-python3.9
-	$(BIN)/pytest -m 'not long' tests/unit
 	$(BUILD)
-	$(BIN)/pytest -m 'not long' tests/lab --series $(SERIES)
+	printf '%s\n' tests/unit 'tests/lab --series '$(SERIES) | \
+		xargs -L 1 -P 2 $(BIN)/pytest -q -m 'not long'
 	$(MAKE) test-guest
 
 test-guest: dev dist
