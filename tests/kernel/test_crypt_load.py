@@ -47,29 +47,21 @@ def test_overlapping_reads_are_queued(kib, options, queued):
             assert sum(paths_taken().values()) == 8
 
 
-@pytest.mark.parametrize("transfer", [os.preadv, os.pwritev], ids=["read", "write"])
-def test_a_deep_submitter_is_found_on_a_disk_that_ends_each_request_at_once(transfer):
+@pytest.mark.parametrize("pattern", ["read", "write"])
+def test_a_deep_submitter_is_found_on_a_disk_that_ends_each_request_at_once(pattern):
     data = os.urandom(7 * 16 * KIB)
     with ram_disk(disks.DISK_MIB) as disk:
         table = disks.table_for(disk)
         with disks.volume("stock", table) as stock, disks.inline_volume(table) as node:
-            if transfer is os.preadv:
-                stock.write_bytes(data)
             # This turns one call into seven requests, none of which waits for the last.
             pieces = "".join(f"{at} 32 linear {node} {at}\n" for at in range(0, 7 * 32, 32))
-            with (
-                mapper.created("pieces", pieces) as above,
-                disks.direct(above, len(data)) as (descriptor, buffer),
-            ):
-                if transfer is os.pwritev:
-                    buffer[:] = data
-                # Emulated CPUs may take turns, and a trial would then end before the next request.
-                with worker_held_up():
-                    transfer(descriptor, [buffer], 0)
-                # The fourth is the trial. Had it been waited for, the rest would be inline again.
-                assert paths_taken() == {"inline": 3, "workqueue": 4}
-                with stock.open("rb") as written:
-                    assert buffer[:] == written.read(len(data)) == data
+            # Emulated CPUs may take turns, and a trial would then end before the next request.
+            with mapper.created("pieces", pieces) as above, worker_held_up():
+                writer, reader = (above, stock) if pattern == "write" else (stock, above)
+                disks.write(writer, 0, data)
+                assert disks.read(reader, 0, len(data)) == data
+            # The fourth is the trial. Had it been waited for, the rest would be inline again.
+            assert paths_taken() == {"inline": 3, "workqueue": 4}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from booted import HAS_KFUNC
+from booted import needs_kfunc
 from nostall.process import run
 from nostall.trace import counters
 from nostall_bench.net import tuning
@@ -18,7 +18,6 @@ from nostall_bench.tcp.rows import MIB, ROWS, Row
 from nostall_bench.tcp.settings import CalibrationSettings, Cell, TcpSettings
 
 QUICK = Row("quick", MIB, rtt_ms=20, rate_mbit=20, fast_seconds=1, slow_seconds=1, cycles=1)
-needs_kfunc = pytest.mark.skipif(not HAS_KFUNC, reason="bpftrace has no kfunc on this kernel")
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 import disks
-from booted import HAS_KFUNC
+from booted import HAS_KFUNC, needs_kfunc
 from nostall import paths
 from nostall.cli.trace import trace
 from nostall.crypt import mapper
@@ -113,7 +113,7 @@ def flood(peer, offsets, length):
         peer.send(offset, length)
 
 
-@pytest.mark.skipif(not HAS_KFUNC, reason="bpftrace has no kfunc on this kernel")
+@needs_kfunc
 @pytest.mark.parametrize(
     ("event", "prepare"),
     {

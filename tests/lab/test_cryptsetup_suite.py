@@ -3,14 +3,12 @@
 
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
+from logged_guest import run_logged
 from nostall.lab.apt import Apt
-from nostall.lab.build import current_kernel
-from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
 from nostall.process import run
 
@@ -60,11 +58,8 @@ def outcome(series, flavour, tests, name):
     """Its exit status and output. A report in the kernel's log is a failure of ours."""
     programs = Path(shutil.which("cryptsetup")).parent
     script = SCRIPT.format(tests=tests, programs=programs, name=name)
-    log = Path(f"{flavour}.log").resolve()
-    booted = current_kernel(series, flavour), Machine(one_thread=True), ["sh", "-c", script]
-    with log.open("wb", buffering=0) as output:
-        assert run_in_guest(*booted, stdout=output, stderr=sys.stderr.buffer, timeout=14400) == 0
-    text = log.read_text(errors="replace")
+    status, text = run_logged(series, flavour, Machine(one_thread=True), script, timeout=14400)
+    assert status == 0
     return int(text.split()[-1]), text
 
 

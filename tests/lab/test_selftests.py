@@ -2,13 +2,11 @@
 """The kernel's own TCP and MPTCP selftests, with the limit at 1 byte and without the patches."""
 
 import re
-import sys
-from pathlib import Path
 
 import pytest
 
+from logged_guest import run_logged
 from nostall.lab.build import current_kernel, workspace_for
-from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
 from nostall.process import CommandError, run
 
@@ -65,12 +63,8 @@ def outcomes(series, flavour, commands):
         script += f"echo 'running {name}'; (cd net/{folder} && timeout 1800 ./{program} 2>&1) "
         script += "&& echo 'ok 0 as a whole'\n"
     script += "echo; echo slices $(grep -c tcp_collapse_slice: /sys/kernel/tracing/trace)"
-    log = Path(f"{flavour}.log").resolve()
-    print(f"The output of the selftests goes to {log}")
-    booted = current_kernel(series, flavour), Machine(cpus=1), ["sh", "-c", script]
-    with log.open("wb", buffering=0) as output:
-        run_in_guest(*booted, stdout=output, stderr=sys.stderr.buffer, timeout=7200)
-    text, passed = log.read_text(errors="replace"), set()
+    _, text = run_logged(series, flavour, Machine(cpus=1), script, timeout=7200)
+    passed = set()
     for name, part in re.findall(r"(?ms)^running (\S+)$(.*?)(?=^running |\Z)", text):
         cases = re.findall(r"(?m)^ok \d+ ([^#\n]*)(.*)", part)
         passed |= {(name, case.strip()) for case, remark in cases if "SKIP" not in remark.upper()}
