@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """cryptsetup's own tests, with force_inline on for every volume that allows it."""
 
+import functools
 import re
 import shutil
 from pathlib import Path
@@ -54,6 +55,7 @@ def tests(tmp_path_factory):
     return folder
 
 
+@functools.cache
 def outcome(series, flavour, tests, name):
     """Its exit status and output. A report in the kernel's log is a failure of ours."""
     programs = Path(shutil.which("cryptsetup")).parent
@@ -79,6 +81,6 @@ def test_what_passes_unpatched_passes_inline(series, tests, name, tmp_path, monk
 
 def test_the_suites_volumes_do_run_inline(series, tests, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    status, text = outcome(series, "lab", tests, "keyring-test")
+    status, text = outcome(series, "lab", tests, "loopaes-test")
     assert status == PASSED
     assert re.search(r"inline totals [1-9]", text)
