@@ -1,13 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`nostall crypt` on volumes that cryptsetup opened, with a real udev for --persist."""
 
-import contextlib
 import json
 import os
 import shlex
-import shutil
-import subprocess
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +12,6 @@ from click.testing import CliRunner
 
 import disks
 from disks import is_on
-from nostall import process
 from nostall.cli.crypt import crypt
 from nostall.crypt import devices, header, mapper, persist
 from nostall.crypt.advice import upstream_flags
@@ -26,6 +21,7 @@ from nostall.errors import NostallError
 from nostall.metrics import volumes
 from nostall.process import run
 from nostall_bench.crypt.disks import ram_disk
+from real_udev import after_udev, opened_beside_udev, udev
 
 
 def nostall_crypt(*arguments):
@@ -118,37 +114,6 @@ def test_a_rule_that_cannot_be_written_leaves_the_mode_alone(disk):
         finally:
             run("umount", persist.RULES)
         assert not is_on()
-
-
-@contextlib.contextmanager
-def udev():
-    """A udev with an empty database, as after a boot."""
-    daemon = "/lib/systemd/systemd-udevd", "--resolve-names=never"
-    try:
-        with process.background(*daemon, stderr=subprocess.DEVNULL) as running:
-            while not persist.UDEV_SOCKET.exists():
-                assert running.poll() is None
-                time.sleep(0.1)
-            run("udevadm", "control", "--ping", "--timeout=300")
-            yield
-    finally:
-        shutil.rmtree("/run/udev")
-
-
-def after_udev(action=None, name="ours"):
-    if action:
-        run("udevadm", "trigger", f"--action={action}", devices.find(name).sysfs)
-    run("udevadm", "settle", "--timeout=300")
-    return is_on(name)
-
-
-@contextlib.contextmanager
-def opened_beside_udev(disk, name="ours"):
-    with disks.luks_open(disk, name=name):
-        try:
-            yield
-        finally:
-            after_udev(name=name)  # its probes hold the volume open
 
 
 def test_persist_survives_a_reopen_and_a_boot(disk):
