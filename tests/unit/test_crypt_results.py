@@ -39,8 +39,18 @@ def test_a_saved_result_shows_upstreams_flags_beside_ours(saved, shown):
     assert "upstream's flags 199 MB/s 1.21x 18.8 us 18.6 us 20.9 us 26.5 us 20.2 us" in text
     assert "force_inline 248 MB/s 1.51x 14.8 us 14.7 us 17 us 18.3 us 16.5 us" in text
     assert "fio and bpftrace agree" in text
-    assert "below 128 KiB are 1.18 to 1.27 times as fast as with upstream's flags (4 cases" in text
+    assert "of 4 KiB are 1.18 to 1.27 times as fast as with upstream's flags (4 cases" in text
     assert "did not measure" not in text
+
+
+def test_a_verdict_names_only_the_sizes_that_were_measured(saved, shown):
+    saved["runs"] = [
+        timed(variant, CELL._replace(block_kib=kib), 100)
+        for variant in ("default", "force-inline")
+        for kib in (64, 4, 16, 1024)
+    ]
+    assert "requests of 4, 16 and 64 KiB are 1.00 times" in shown(saved)
+    assert "requests of 1024 KiB are 1.00 times" in shown(saved)
 
 
 def test_a_trace_that_cannot_be_of_fios_requests_says_so(saved, shown):

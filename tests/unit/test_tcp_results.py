@@ -56,7 +56,7 @@ def test_a_wait_for_a_lost_packet_is_told_from_a_wait_for_the_cpu(saved, shown):
         }
     text = shown(saved)
     assert "Its packets lost" in text
-    assert "137 MiB buffer, provoked 2 - -" in text
+    assert "137 MiB buffer, provoked 2 0 0" in text
     assert "137 MiB buffer, provoked 3.9 ms 3.9 ms 3.9 ms" in text
 
 

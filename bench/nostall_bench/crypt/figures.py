@@ -124,7 +124,7 @@ def latency_check(result: Result[Run]) -> list[str]:
     return [
         f"Check: fio and bpftrace {outcome}. bpftrace saw {sum(counts)} requests for fio's "
         f"{sum(run['requests'] for run in runs)}, and {min(shares):.0%} to {max(shares):.0%} of "
-        "fio's mean time."
+        "fio's mean time, which also has the system call and the probes."
     ]
 
 

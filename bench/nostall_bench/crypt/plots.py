@@ -42,5 +42,5 @@ def draw(result: Result[Run]) -> Iterator[Plot]:
     if traced := figures.records(result, "traced"):
         latencies = WORDS.keyed({run["variant"]: run["latency"] for run in traced})
         yield plots.histograms(
-            "A request's time in dm-crypt, in separate runs.", latencies, COLOURS
+            "A request's time in dm-crypt, in extra runs that bpftrace timed.", latencies, COLOURS
         )

@@ -54,7 +54,7 @@ def _paths(cells: Grid, variant: str) -> Iterator[str]:
 def _probes(result: Result[Run]) -> Iterator[RenderableType]:
     if traced := figures.records(result, "traced"):
         case = describe(figures.cell_of(traced[0]))
-        yield f"Requests, by their time in dm-crypt, in separate runs: {case}"
+        yield f"Requests, by their time in dm-crypt, in extra runs that bpftrace timed: {case}"
         yield tables.histograms(WORDS.keyed({run["variant"]: run["latency"] for run in traced}))
     for run in figures.records(result, "profiled"):
         samples = Counter[str](run["profile"])
@@ -93,15 +93,16 @@ def _outcome(compared: list[Comparison], rival: str, result: Result[Run]) -> str
 
 
 def verdict(result: Result[Run]) -> list[str]:
-    bulk = {cell.name for cell in figures.grid(result) if cell.block_kib >= BULK_KIB}
+    kib = {cell.name: cell.block_kib for cell in figures.grid(result)}
     rivals = (("no-workqueue", False), ("default", False), ("default", True))
     series, lines, every = figures.series(result), [], []
     for ours, (rival, large) in itertools.product(OURS, rivals):
         compared = comparison.within(result, series, [(rival, ours)])
-        if compared := [each for each in compared if (each.new.row in bulk) == large]:
-            size = f"of {BULK_KIB} KiB or more" if large else f"below {BULK_KIB} KiB"
+        if compared := [each for each in compared if (kib[each.new.row] >= BULK_KIB) == large]:
+            *smaller, largest = map(str, sorted({kib[each.new.row] for each in compared}))
+            sizes = f"{', '.join(smaller)} and {largest}" if smaller else largest
             outcome = _outcome(compared, rival, result)
-            lines.append(f"With {WORDS.variant(ours)}, requests {size} are {outcome}.")
+            lines.append(f"With {WORDS.variant(ours)}, requests of {sizes} KiB are {outcome}.")
             every += compared
     if len({each.new.row for each in every}) > 1:
         least = min(every, key=lambda each: each.ratio.median)

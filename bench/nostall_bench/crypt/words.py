@@ -28,7 +28,8 @@ PERCENTILES = Term("p50, p99, p99.9", "The time within which that percentage of 
 
 WORDS = Words(
     "dm-crypt passes each disk request through up to four queues. This times reads and writes "
-    "with each way of skipping them. The slower the disk, the smaller any gain.",
+    "with each way of skipping them: force_inline is the patch's, and upstream's flags need no "
+    "patch. The slower the disk, the smaller any gain.",
     VARIANTS,
     others=(
         Term("ceiling", "The speed if dm-crypt cost nothing but its cipher."),

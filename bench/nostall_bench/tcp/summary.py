@@ -31,14 +31,16 @@ def _count(cell: Figures, count: int) -> str:
     return str(count) if cell.overflowed or cell.drops else "-"
 
 
+def _lost(cell: Figures) -> str:
+    return str(cell.bystander_lost or 0) if cell.bystander_wake_ns else "-"
+
+
 SECTIONS: dict[str, Callable[[Figures], str]] = {
     "The longest stall, while the buffer held more than the limit": lambda f: _time(f.above_ns),
     "The longest stall, while it held no more": lambda f: _time(f.within_ns),
     "Another flow's worst wait": lambda f: _time(f.bystander_ns),
     "Its worst wait for the CPU alone": lambda f: _time(f.bystander_wake_ns),
-    "Its packets lost in the CPU's one backlog, which takes 200 ms to repair": lambda f: str(
-        f.bystander_lost or "-"
-    ),
+    "Its packets lost in the CPU's full backlog, each of which costs it 200 ms": _lost,
     "Throughput": lambda f: _number(f.goodput_mbit, ".0f", "Mb/s"),
     "Packets collapsed": lambda f: _count(f, f.collapsed),
     "Slices": lambda f: _count(f, f.slices),
@@ -62,7 +64,8 @@ def _setup(result: Result[Run]) -> list[RenderableType]:
     limits = sorted({run["cell"]["limit"] for run in result["runs"]})
     return [
         f"The limit is {' or '.join(map(str, limits))} bytes. Unless a case says otherwise, the "
-        f"link carries {Row.rate_mbit} Mb/s, and a round trip takes {Row.rtt_ms} ms.",
+        f"link carries {Row.rate_mbit} Mb/s, and a round trip takes {Row.rtt_ms} ms. A dash is a "
+        "case that was not run, or had nothing to measure.",
     ]
 
 

@@ -18,7 +18,8 @@ _COLLAPSE = (
 )
 
 WORDS = Words(
-    f"{_COLLAPSE} This sends over virtual links into a large buffer, and times those stalls.",
+    f"{_COLLAPSE} The patch adds a limit, above which that is done a slice at a time. This sends "
+    "over virtual links into a large buffer, and times those stalls.",
     variants={
         "off": Term("limit off", "The whole buffer is collapsed at once, as without the patch."),
         "skip": Term(
