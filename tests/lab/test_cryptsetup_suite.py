@@ -35,6 +35,8 @@ modprobe -a loop dm-crypt dm-integrity dm-zero sd_mod
 mkfs.ext4 -q /dev/ram0 && mount /dev/ram0 /mnt && cp --archive {tests} /mnt && cd /mnt/tests
 parameters=/sys/module/dm_crypt/parameters
 [ ! -e $parameters/inline_by_default ] || echo 1 >$parameters/inline_by_default
+# No SSSE3, AVX or SHA for user space: emulated, its SHA-256 is 2.6 times as fast without them.
+export OPENSSL_ia32cap='~0x1000020000000000:~0x20000128'
 status=0
 CRYPTSETUP_PATH={programs} ./{name} 2>&1 || status=$?
 [ ! -e $parameters/inline_totals ] || echo "inline totals $(cat $parameters/inline_totals)"
