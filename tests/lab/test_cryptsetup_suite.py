@@ -4,6 +4,7 @@
 import functools
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -28,18 +29,35 @@ NEVER_REACH_DM_CRYPT = (
     *("unit-wipe-test", "verity-compat-test"),
 )
 PASSED, SKIPPED = 0, 77
-# The tests need a file system with direct I/O, and load no module by themselves.
+# A test passes over a case that it cannot set up, so one that we broke would look like this.
+PASSED_OVER = re.compile(r"N/A|skipp(ed|ing)", re.IGNORECASE)
+# cryptsetup opens no such BitLocker volume, and the lab has no FAT, XFS or dm-verity.
+ON_ANY_FLAVOUR = re.compile(r"bitlk-(clearkey|.*-eow)|img_fs_(vfat|xfs)|dm-verity not supported")
+# The tests need a file system with direct I/O, and load no module by themselves. Two unload
+# dm-crypt, which must come back with the mode on, and would take its totals with it.
 SCRIPT = """set -e
+parameters=/sys/module/dm_crypt/parameters
+if modinfo -F parm dm-crypt | grep -q inline_by_default; then
+    echo 'options dm-crypt inline_by_default=1' >/etc/modprobe.d/inline.conf
+fi
 modprobe brd rd_nr=1 rd_size=2097152
 modprobe -a loop dm-crypt dm-integrity dm-zero sd_mod
 mkfs.ext4 -q /dev/ram0 && mount /dev/ram0 /mnt && cp --archive {tests} /mnt && cd /mnt/tests
-parameters=/sys/module/dm_crypt/parameters
-[ ! -e $parameters/inline_by_default ] || echo 1 >$parameters/inline_by_default
+mkdir /mnt/bin && : >/mnt/totals
+cat >/mnt/bin/rmmod <<END && chmod +x /mnt/bin/rmmod
+#!/bin/sh
+totals=\\$(cat $parameters/inline_totals 2>/dev/null)
+$(command -v rmmod) "\\$@" || exit
+[ "\\$1" != dm-crypt ] || echo "\\$totals" >>/mnt/totals
+END
 # No SSSE3, AVX or SHA for user space: emulated, its SHA-256 is 2.6 times as fast without them.
 export OPENSSL_ia32cap='~0x1000020000000000:~0x20000128'
 status=0
-CRYPTSETUP_PATH={programs} ./{name} 2>&1 || status=$?
-[ ! -e $parameters/inline_totals ] || echo "inline totals $(cat $parameters/inline_totals)"
+PATH=/mnt/bin:$PATH CRYPTSETUP_PATH={programs} ./{name} 2>&1 || status=$?
+modprobe dm-crypt
+if grep -qs Y $parameters/inline_by_default; then
+    echo inline totals $(cat /mnt/totals $parameters/inline_totals)
+fi
 echo "status $status"
 """
 
@@ -67,16 +85,30 @@ def outcome(series, flavour, tests, name):
     return int(text.split()[-1]), text
 
 
+def requests(text):
+    """By where they ran, over each time that dm-crypt was loaded."""
+    totals = re.search(r"inline totals (.*)", text)
+    assert totals, "force_inline was not on for every volume"
+    loads = (map(int, each.split(",")) for each in totals[1].split())
+    sums = map(sum, zip(*loads, strict=True))
+    return dict(zip(("inline", "softirq", "workqueue", "no_simd"), sums, strict=False))
+
+
+def passed_over(text):
+    lines = filter(PASSED_OVER.search, text.splitlines())
+    return Counter(line for line in lines if not ON_ANY_FLAVOUR.search(line))
+
+
 @pytest.mark.parametrize("name", OPEN_VOLUMES)
 def test_what_passes_unpatched_passes_inline(series, tests, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, text = outcome(series, "lab", tests, name)
-    totals = re.search(r"inline totals (\d+),(\d+),(\d+),(\d+)", text)
-    assert totals, "this kernel cannot turn force_inline on for every volume"
-    counted = "inline={} softirq={} workqueue={} no_simd={}".format(*totals.groups())
-    print(f"\n{name}: status {status}, {counted}")
+    print(f"\n{name}: status {status}, {requests(text)}, {passed_over(text).total()} passed over")
+    if status != PASSED or passed_over(text):
+        stock_status, stock_text = outcome(series, "stock", tests, name)
+        assert stock_status == status, text[-4000:]
+        assert not passed_over(text) - passed_over(stock_text)
     if status != PASSED:
-        assert outcome(series, "stock", tests, name)[0] == status, text[-4000:]
         ending = " / ".join(text.splitlines()[-6:-2])
         pytest.skip(f"{'skipped' if status == SKIPPED else 'fails'} unpatched too: {ending}")
 
@@ -85,4 +117,4 @@ def test_the_suites_volumes_do_run_inline(series, tests, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, text = outcome(series, "lab", tests, "loopaes-test")
     assert status == PASSED
-    assert re.search(r"inline totals [1-9]", text)
+    assert requests(text)["inline"]
