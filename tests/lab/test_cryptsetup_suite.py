@@ -31,8 +31,14 @@ NEVER_REACH_DM_CRYPT = (
 PASSED, SKIPPED = 0, 77
 # A test passes over a case that it cannot set up, so one that we broke would look like this.
 PASSED_OVER = re.compile(r"N/A|skipp(ed|ing)", re.IGNORECASE)
-# cryptsetup opens no such BitLocker volume, and the lab has no FAT, XFS or dm-verity.
-ON_ANY_FLAVOUR = re.compile(r"bitlk-(clearkey|.*-eow)|img_fs_(vfat|xfs)|dm-verity not supported")
+ON_ANY_FLAVOUR = re.compile(
+    # cryptsetup opens no such volume
+    r"bitlk-(clearkey|.*-eow)|tc_[12]-\w+-cbc-(blowfish|\w+-(blowfish|twofish|aes|serpent))"
+    # Linux has no such cipher, and OpenSSL no such hash
+    r"|kuznyechik|stribog"
+    # the lab has none of these
+    r"|img_fs_(vfat|xfs)|dm-verity not supported"
+)
 # The tests need a file system with direct I/O, and load no module by themselves. Two unload
 # dm-crypt, which must come back with the mode on, and would take its totals with it.
 SCRIPT = """set -e
