@@ -2,16 +2,18 @@
 """Hundreds of real connections on a bad network, in namespaces that come and go."""
 
 import contextlib
+import fcntl
 import random
 import socket
 import struct
+import termios
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import tcp_memory
 from nostall.process import run
-from nostall_bench.tcp.peer import SO_RCVBUFFORCE, STREAM
+from nostall_bench.tcp.peer import SO_MEMINFO, SO_RCVBUFFORCE, STREAM
 from scripted_peer import assert_sliced_and_evicted, counters, own_namespace, set_limit, set_sysctl
 
 NAMESPACES_AT_ONCE, CONNECTIONS_IN_EACH = 2, 100
@@ -26,7 +28,8 @@ class Flow:
         self.size = choose.randint(1, min(100 * self.longest_write, 200_000))
         self.data = memoryview(STREAM)[choose.randrange(1 << 20) :][: self.size]
         self.sent = self.received = self.paused_until = 0
-        self.done = False
+        self.done = self.squeezed = False
+        self.squeezes = choose.random() < 0.3
         self.sender = socket.create_connection(listener.getsockname()[:2])
         self.sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.reader = listener.accept()[0]
@@ -34,6 +37,8 @@ class Flow:
             end.setblocking(False)
 
     def step(self, allocations):
+        if self.squeezed:
+            self.set_buffer(100_000)
         if self.sent < self.size:
             with contextlib.suppress(BlockingIOError):
                 for _ in range(self.choose.randint(1, 12)):
@@ -43,12 +48,22 @@ class Flow:
                 with allocations.paused():  # tcp_send_fin() gives up for good when they fail
                     self.sender.shutdown(socket.SHUT_WR)
         if self.choose.random() < 0.1:
-            size = self.choose.choice([3000, 8000, 20_000, 100_000])
-            self.reader.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, size)
+            self.set_buffer(self.choose.choice([3000, 8000, 20_000, 100_000]))
+        # A buffer that shrinks at a random moment seldom evicts: the overdraft covers it.
+        self.squeezed = self.squeezes and self.waits_for_a_hole()
+        if self.squeezed:
+            self.set_buffer(1)
         if self.choose.random() < 0.1:
             self.paused_until = time.monotonic() + self.choose.uniform(0, 3)
         if time.monotonic() > self.paused_until:
             self.read()
+
+    def set_buffer(self, size):
+        self.reader.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, size)
+
+    def waits_for_a_hole(self):
+        holds_memory = any(self.reader.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 4))
+        return holds_memory and not any(fcntl.ioctl(self.reader, termios.FIONREAD, bytes(4)))
 
     def read(self):
         with contextlib.suppress(BlockingIOError):
@@ -117,6 +132,10 @@ def test_every_byte_arrives_and_every_connection_ends(rounds, allocations):
     start = tcp_memory.in_use()
     with ThreadPoolExecutor(NAMESPACES_AT_ONCE) as pool:
         totals = sum(pool.map(worker, range(NAMESPACES_AT_ONCE)), Counter())
+    for choose in rounds(0.5, "overtime"):  # an eviction is still a matter of timing
+        if totals["TCPCollapseSliceEvicted"]:
+            break
+        totals += one_namespace(choose, allocations)
     allocations.fail(0)
     print(f"{totals['connections']} connections carried {totals['bytes']} bytes")
     assert_sliced_and_evicted(totals)
