@@ -71,20 +71,20 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
     features = manifest.load().series_named(series).features
     patches = [*manifest.patches_of_series(series), *lab_only(series)] if flavour.patched else []
     workspace = _workspace(series, flavour.name, own=bool(own_source))
-    _check_host(workspace.root)
+    check_host(workspace.root)
     module_files = [
         file
         for module in (own_modules() if "dm-crypt" in features else [])
         for file in (module / "Kbuild", *sorted(module.glob("*.[ch]")))
     ]
 
-    with _locked(workspace.root):
+    with locked(workspace.root):
         path = own_source.resolve() if own_source else source.debian_tarball(series)
         identity = source.identity(path)
         other_series = own_source and linux.dotted(linux.release_in(path)[:2]) != series
         options = flavour.options_for_any_release() if other_series else flavour.options(series)
-        fingerprint = _fingerprint(identity, options, patches, module_files)
-        kernel = Kernel(workspace.root / "finished" / fingerprint)
+        name = fingerprint(identity, options, patches, module_files)
+        kernel = Kernel(workspace.root / "finished" / name)
         if not kernel.folder.exists():
             process.require(*BUILD_TOOLS)
             workspace.log.write_text("")
@@ -103,9 +103,9 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
 def prepared(series: str) -> Iterator[Workspace]:
     """The lab flavour's tree, locked and ready to compile against. No kernel is built."""
     workspace = _workspace(series, "lab")
-    _check_host(workspace.root)
+    check_host(workspace.root)
     process.require(*BUILD_TOOLS)
-    with _locked(workspace.root):
+    with locked(workspace.root):
         path = source.debian_tarball(series)
         workspace.use_source(path, source.identity(path), series)
         patches = [*manifest.patches_of_series(series), *lab_only(series)]
@@ -120,9 +120,9 @@ def _debian_kernel(series: str, own_source: Path | None) -> Kernel:
         raise NostallError("the flavour debian is Debian's own image: leave out --source")
     debian.check_series(series)
     workspace = workspace_for(series, config.DEBIAN)
-    _check_host(workspace.root)
+    check_host(workspace.root)
     kernel = Kernel(workspace.root / "image")
-    with _locked(workspace.root):
+    with locked(workspace.root):
         # An image that an earlier nostall unpacked has no usr/, and cannot build modules.
         if not (kernel.folder / "usr").exists():
             remove_tree(kernel.folder)
@@ -130,7 +130,7 @@ def _debian_kernel(series: str, own_source: Path | None) -> Kernel:
     return kernel
 
 
-def _check_host(root: Path) -> None:
+def check_host(root: Path) -> None:
     if platform.machine() != "x86_64":
         raise NostallError("the lab's guest runs this machine's own programs: use an x86-64 host")
     if not re.fullmatch(r"[\w@+./-]+", str(root)):
@@ -140,7 +140,7 @@ def _check_host(root: Path) -> None:
         )
 
 
-def _fingerprint(
+def fingerprint(
     source_identity: str, options: kconfig.Options, patches: list[Patch], files: list[Path]
 ) -> str:
     digest = hashlib.sha256()
@@ -165,7 +165,7 @@ def _publish(workspace: Workspace, kernel: Kernel) -> None:
         remove_tree(old.rename(partial))
 
 
-def _locked(root: Path) -> AbstractContextManager[None]:
+def locked(root: Path) -> AbstractContextManager[None]:
     root.mkdir(parents=True, exist_ok=True)
     return locks.held(
         root / "lock", lambda: say(f"Waiting for another build in {root}"), inherited=True

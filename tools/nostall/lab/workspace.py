@@ -3,6 +3,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,8 @@ class Workspace:
     root: Path
     # The configuration was not written for its source, and may name options that this lacks.
     foreign: bool = False
+    # For make, where the kernel is not for this machine's architecture.
+    architecture: tuple[str, ...] = ()
 
     @property
     def tree(self) -> Path:
@@ -101,12 +104,14 @@ class Workspace:
             say(f"Going on without what this kernel does not take: {', '.join(lost)}")
         request.rename(stamp)
 
-    def compile(self, module_files: list[Path]) -> None:
+    def compile(
+        self, module_files: list[Path], targets: Sequence[str] = ("bzImage", "modules")
+    ) -> None:
         running = self.objects / "make-running"
         if running.exists():
             drop_unfinished_targets(self.objects)
         running.touch()
-        self.make(f"Compiling the kernel (log: {self.log})", "bzImage", "modules")
+        self.make(f"Compiling the kernel (log: {self.log})", *targets)
         if module_files:
             self._compile_own_modules(module_files)
         running.unlink()
@@ -139,7 +144,7 @@ class Workspace:
         run_step(
             title,
             *("make", f"--jobs={len(os.sched_getaffinity(0))}", f"O={self.objects}"),
-            *("CC=ccache gcc", *arguments),
+            *("CC=ccache gcc", *self.architecture, *arguments),
             log=self.log,
             cwd=self.tree,
             env={

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from io import BytesIO
@@ -21,7 +21,7 @@ from nostall.errors import CheckFailedError
 from nostall.files import cache_dir, last_lines
 from nostall.lab.build import Kernel
 from nostall.lab.vm import accel
-from nostall.lab.vm.initramfs import Job, write_initramfs
+from nostall.lab.vm.initramfs import Job, own_file, write_initramfs
 from nostall.lab.vm.machine import Boot, Machine, qemu_command
 from nostall.progress import say
 
@@ -87,7 +87,7 @@ def run_in_guest(
     # Sharing / would let the guest write the whole host.
     job = Job(command, workdir, workdir != Path("/"), kernel.modules, kernel.boot_modules)
     candidates = accel.accelerators(machine.clock)
-    console = _new_console_log()
+    console = new_console_log()
     for accelerator in candidates:
         patience = Patience(BOOT_SECONDS[accelerator], timeout, cancel or threading.Event())
         ending = _boot(kernel, machine, accelerator, job, console, (stdout, stderr), patience)
@@ -98,7 +98,11 @@ def run_in_guest(
     # A kernel that boots under neither says nothing about KVM.
     if ending.booted and accelerator != candidates[0]:
         accel.remember_kvm_failure()
+    return verdict(ending, patience, console)
 
+
+def verdict(ending: Ending, patience: Patience, console: Path) -> int:
+    """The command's exit status. The console is kept only if there is none."""
     if ending.exit_status is None:
         raise GuestError(
             f"the guest {ending.trouble(patience)}. "
@@ -108,7 +112,7 @@ def run_in_guest(
     return ending.exit_status
 
 
-def _new_console_log() -> Path:
+def new_console_log() -> Path:
     folder = cache_dir() / "consoles"
     folder.mkdir(parents=True, exist_ok=True)
     prefix = time.strftime("%Y%m%d-%H%M%S-")
@@ -125,15 +129,27 @@ def _boot(
     output: tuple[BinaryIO, BinaryIO],
     patience: Patience,
 ) -> Ending:
+    with tempfile.TemporaryDirectory() as scratch:
+        shared = job.workdir if job.share_workdir else None
+        initramfs = Path(scratch, "initramfs")
+        boot = Boot(kernel.image, initramfs, console, shared, bool(kernel.boot_modules))
+        facts = {"NOSTALL_LAB_CLOCK": machine.clock, "NOSTALL_LAB_ACCEL": accelerator}
+        write_initramfs(initramfs, job, facts, own_file("init.sh"))
+        return watch(
+            lambda ports: qemu_command(machine, accelerator, boot, ports), console, output, patience
+        )
+
+
+def watch(
+    command_line: Callable[[Mapping[str, int]], Sequence[str]],
+    console: Path,
+    output: tuple[BinaryIO, BinaryIO],
+    patience: Patience,
+) -> Ending:
+    """Run a guest to its end. Its command line gets a descriptor for each of its three ports."""
     status = BytesIO()
     sinks = {"stdout": output[0], "stderr": output[1], "status": status}
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        shared = job.workdir if job.share_workdir else None
-        boot = Boot(kernel.image, scratch / "initramfs", console, shared, bool(kernel.boot_modules))
-        facts = {"NOSTALL_LAB_CLOCK": machine.clock, "NOSTALL_LAB_ACCEL": accelerator}
-        write_initramfs(boot.initramfs, job, facts)
-
         selector = stack.enter_context(selectors.DefaultSelector())
         far_ends = {}
         for name, sink in sinks.items():
@@ -141,9 +157,9 @@ def _boot(
             selector.register(near, selectors.EVENT_READ, (near, sink))
         ports = {name: far.fileno() for name, far in far_ends.items()}
 
-        complaints = stack.enter_context((scratch / "qemu.log").open("w+"))
+        complaints = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         with process.background(
-            *qemu_command(machine, accelerator, boot, ports),
+            *command_line(ports),
             pass_fds=list(ports.values()),
             stdout=complaints,
             stderr=subprocess.STDOUT,

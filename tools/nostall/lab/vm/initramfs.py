@@ -49,7 +49,7 @@ def _assignments(values: Mapping[str, str]) -> str:
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in values.items())
 
 
-def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str]) -> None:
+def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str], init: Path) -> None:
     """`lab_facts` join the job's environment, which takes only PATH from the host's."""
     settings = {
         "modules": str(job.modules),
@@ -77,7 +77,7 @@ def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str]) -
         for module in job.boot_modules:
             shutil.copy(module, root)
         shutil.copy(_static_busybox(), root / "bin/busybox")
-        Path(shutil.copy(own_file("init.sh"), root / "init")).chmod(0o755)
+        Path(shutil.copy(init, root / "init")).chmod(0o755)
         shutil.copy(own_file("supervise.sh"), root / "job")
         shutil.copy(own_file(REPORT_PATTERNS_NAME), root / "job")
         (root / "job/settings.sh").write_bytes(os.fsencode(_assignments(settings)))
