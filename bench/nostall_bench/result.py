@@ -10,18 +10,7 @@ from nostall import paths
 from nostall.errors import NostallError
 from nostall.text import printable, quoted
 from nostall_bench import harness, schema
-from nostall_bench.records import FORMAT_VERSION, AnyResult, Batches, Result
-
-__all__ = [
-    "FORMAT_VERSION",
-    "Batches",
-    "Record",
-    "Result",
-    "default_path",
-    "load",
-    "prepare_path",
-    "save",
-]
+from nostall_bench.records import FORMAT_VERSION, AnyResult, Result
 
 MAX_FILE_BYTES = 64 << 20
 # More than that many bytes hold as we write them. Without our layout, they could fill gigabytes.

@@ -13,13 +13,13 @@ from booted import KERNEL
 from nostall import process
 from nostall.errors import NostallError
 from nostall.process import run
-from nostall_bench import sendbuf
 from nostall_bench.connect.settings import ConnectSettings
 from nostall_bench.harness import of as harness_of
 from nostall_bench.net import tuning
 from nostall_bench.net.network import SENDER_ADDRESS, long_path
 from nostall_bench.priority.settings import PrioritySettings
 from nostall_bench.run import leftovers, measuring
+from nostall_bench.sendbuf import settings as sendbuf
 
 SLOW = {
     "sendbuf": ("sendbuf", "--seconds=600", "--buffer-mib=1"),

@@ -233,5 +233,5 @@ def test_applies_at_once_take_turns(state):
 def test_with_root_the_kernel_is_left_alone(state, tmp_path):
     before = state()
     run(sys.executable, "-m", "nostall", "sysctl", "apply", "http2-priority", "--root", tmp_path)
-    assert (tmp_path / "etc/sysctl.d" / profiles.PROFILES["http2-priority"].name).exists()
+    assert (tmp_path / "etc/sysctl.d" / profiles.FILE_NAMES["http2-priority"]).exists()
     assert state() == before

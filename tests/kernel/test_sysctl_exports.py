@@ -121,7 +121,8 @@ def for_ansible(folder, text):
 def test_ansible_applies_its_export(exported, playbook):
     playbook(text := exported("ansible"))
     assert live.read_all(WANTED) == WANTED
-    assert (LOCAL / profiles.LONG_FAT_PATH.name).read_text() == profiles.LONG_FAT_PATH.read_text()
+    profile = profiles.file_of("long-fat-path")
+    assert (LOCAL / profile.name).read_text() == profile.read_text()
     assert "changed=0" in playbook(text, "--extra-vars=nostall_batches=20%")
 
 
@@ -177,7 +178,7 @@ def test_what_docker_is_given_can_be_set_in_a_network_namespace(tmp_path):
         'while [ "$1" = --sysctl ]; do sysctl --write "$2" || exit; shift 2; done\n'
     )
     stand_in.chmod(0o755)
-    _, script = nostall("export", "docker", *profiles.PROFILES)
+    _, script = nostall("export", "docker", *profiles.FILE_NAMES)
     (tmp_path / "run.sh").write_text(script[: script.index('"$@"') + 4])
     path = {"PATH": f"{tmp_path}:/usr/sbin:/usr/bin"}
     written = run("unshare", "--net", "sh", tmp_path / "run.sh", "image", env=path)

@@ -49,21 +49,21 @@ def test_the_catalogue_has_nearly_every_key_and_no_other_passes_for_a_misspellin
 
 def test_the_defaults(fresh):
     found = {path: value for path, value in fresh.items() if not keys.interface_of(path)}
-    facts = host.read(host.Target(), [])._replace(live=fresh)
-    stated = {p: simulation.default(p, facts) for p in found if keys.lookup(p, VERSION).default}
+    booted = host.read(host.Target(), [])._replace(live=fresh)
+    stated = {p: simulation.default(p, booted) for p in found if keys.lookup(p, VERSION).default}
     assert {p: (v, found[p]) for p, v in stated.items() if v != found[p]} == {}
 
 
 @pytest.mark.long
 def test_each_number_at_and_beyond_its_bounds(fresh):
-    facts = host.read(host.Target(), [])
-    context = values.Context(live.read, facts.hz, facts.algorithms.__getitem__, VERSION)
+    booted = host.read(host.Target(), [])
+    context = values.Context(live.read, booted.hz, booted.algorithms.__getitem__, VERSION)
     wrong = {}
     for path in sysctl_trees.testable(fresh):
-        key = facts.key(path)
+        key = booted.key(path)
         if key.type not in values.NUMBER_TYPES or keys.interface_of(path):
             continue
-        low, high = values.bounds(key, facts.hz)
+        low, high = values.bounds(key, booted.hz)
         for number in (low - 1, high + 1, *(() if path in sysctl_trees.SAFE else (low, high))):
             text, before = " ".join([str(number)] * key.fields), live.read(path)
             outcome = values.write(key, path, text, context)

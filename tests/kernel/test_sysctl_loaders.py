@@ -109,7 +109,7 @@ def test_300_random_trees(fresh, first):
 
 
 def install_profiles(change=str.encode):
-    for file in profiles.PROFILES.values():
+    for file in map(profiles.file_of, profiles.FILE_NAMES):
         (LOCAL / file.name).write_bytes(change(file.read_text()))
 
 

@@ -33,7 +33,7 @@ def test_a_new_namespace_inherits_it_and_then_has_its_own():
 
 @pytest.mark.parametrize("loader", [("sysctl", "--load"), ("/lib/systemd/systemd-sysctl",)])
 def test_the_profile_loads(netns, loader):
-    run(*loader, profiles.LONG_FAT_PATH, profiles.COLLAPSE_LIMIT)
+    run(*loader, profiles.file_of("long-fat-path"), profiles.file_of("collapse-limit"))
     wanted = {
         "net.ipv4.tcp_rmem": "8192\t262144\t536870912\n",
         "net.ipv4.tcp_wmem": "4096\t16384\t536870912\n",

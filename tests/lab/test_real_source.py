@@ -15,19 +15,23 @@ import pytest
 
 from nostall.files import data_dir
 from nostall.kernel import linux, manifest, patching
-from nostall.kernel.diffs import MisfitError, apply_patches
-from nostall.kernel.folders import patches_for, patches_in, series_dir, shipped
+from nostall.kernel.folders import patches_in, series_dir, shipped
 from nostall.lab import editing, excerpts, generating, source
 from nostall.lab.build import current_kernel, own_modules, workspace_for
 from nostall.lab.git import git
 from nostall.lab.tree import lab_only
-from nostall.process import run
+from nostall.process import CommandError, run
 
 CIPHER_SOURCE = Path(__file__).parents[2] / "bench/nostall_bench/cipher/source"
 CHECKPATCH = (
     *("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch"),
     "Documentation/dev-tools/checkpatch.rst",
 )
+
+
+def apply_patches(tree, patches):
+    for patch in patches:
+        run("patch", "-p1", "--fuzz=0", "--force", "--no-backup-if-mismatch", "-i", patch, cwd=tree)
 
 
 def excerpt(series):
@@ -148,7 +152,7 @@ def test_a_tree_that_the_last_release_patched(series, unpatched, reverse, tmp_pa
     tree = shutil.copytree(unpatched, tmp_path / "tree")
     try:
         apply_patches(tree, old)
-    except MisfitError:
+    except CommandError:
         pytest.skip("the patches of 0.1.0 do not fit this point release")
     patching.carry_out(patching.plan(tree, features(series), reverse))
     wanted = unpatched if reverse else patched_copy(unpatched, series, tmp_path / "fresh")
@@ -157,8 +161,9 @@ def test_a_tree_that_the_last_release_patched(series, unpatched, reverse, tmp_pa
 
 @pytest.mark.parametrize("name", shipped())
 def test_every_patch_belongs_to_a_subsystem(name):
-    by_subsystem = [patch for subsystem in features(name) for patch in patches_for(name, subsystem)]
-    assert by_subsystem == patches_in(series_dir(name))
+    patches = patches_in(series_dir(name))
+    in_order = [p for each in features(name) for p in patches if p.name[5:].startswith(f"{each}-")]
+    assert in_order == patches
 
 
 @pytest.mark.parametrize("parameter", ["skip_collapse_above", "inline_by_default"])

@@ -46,21 +46,6 @@ def kernel_source(tmp_path):
 
 
 @pytest.fixture
-def make_patch(tmp_path):
-    """Write a patch that replaces the middle line of a file in `kernel_source`."""
-
-    def make(name, new, first_line="one"):
-        patch = tmp_path / f"{name}.patch"
-        patch.write_text(
-            f"diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n"
-            f"@@ -1,3 +1,3 @@\n {first_line}\n-two\n+{new}\n three\n"
-        )
-        return patch
-
-    return make
-
-
-@pytest.fixture
 def own_source(tmp_path, monkeypatch):
     """Put made-up patches in the place of ours: "tcp" edits a.c, and "dm-crypt" b.c. No aesni.
 

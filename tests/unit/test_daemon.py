@@ -6,14 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nostall.cli import bench_daemon
+from nostall.cli.bench_daemon import daemon as command
 from nostall_bench.net import daemon
 
 
 def test_it_listens_on_loopback_unless_told_otherwise():
-    assert {option.name: option.default for option in bench_daemon.daemon.params}[
-        "address"
-    ] == "127.0.0.1"
+    assert {option.name: option.default for option in command.params}["address"] == "127.0.0.1"
 
 
 def test_it_takes_no_more_clients_than_its_flows_and_ends_with_them():

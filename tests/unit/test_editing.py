@@ -5,6 +5,12 @@ import pytest
 
 from nostall.errors import NostallError
 from nostall.lab import editing
+from nostall.lab.git import format_patches
+
+
+def exported(tree, series):
+    editing.commits(tree, series)
+    return editing.with_listing(format_patches(tree, editing.base_tag(series)))
 
 
 def commit(tree, subject):
@@ -30,7 +36,7 @@ def tree(tmp_path, kernel_source, folder):
 
 
 def test_patches_come_back_byte_for_byte(tree, folder, kernel_source, tmp_path, monkeypatch):
-    files = editing.export_patches(tree, "6.12")
+    files = exported(tree, "6.12")
     assert files["series"] == b"0001-a-edit-the-middle.patch\n"
     editing.write_patches(folder, files)
 
@@ -38,14 +44,14 @@ def test_patches_come_back_byte_for_byte(tree, folder, kernel_source, tmp_path, 
     settings.write_text("[diff]\nnoprefix = true\n[format]\nsubjectPrefix = MINE\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
     editing.create_tree(tmp_path / "second", "6.12", kernel_source, folder)
-    assert editing.export_patches(tmp_path / "second", "6.12") == files
+    assert exported(tmp_path / "second", "6.12") == files
     assert editing.stale_files(folder, files) == []
 
 
 def test_a_renamed_patch_replaces_the_old_file_and_others_stay(tree, folder):
     (folder / "0001-old-name.patch").touch()
     (folder / "notes.txt").touch()
-    editing.write_patches(folder, editing.export_patches(tree, "6.12"))
+    editing.write_patches(folder, exported(tree, "6.12"))
     names = sorted(path.name for path in folder.iterdir())
     assert names == ["0001-a-edit-the-middle.patch", "notes.txt", "series"]
 
@@ -53,7 +59,7 @@ def test_a_renamed_patch_replaces_the_old_file_and_others_stay(tree, folder):
 def test_uncommitted_work_is_not_silently_left_out(tree):
     (tree / "b.c").write_text("forgotten\n")
     with pytest.raises(NostallError, match=r"(?s)uncommitted.*b\.c"):
-        editing.export_patches(tree, "6.12")
+        exported(tree, "6.12")
 
 
 def test_an_existing_folder_is_not_overwritten(tree, folder, kernel_source):
@@ -63,4 +69,4 @@ def test_an_existing_folder_is_not_overwritten(tree, folder, kernel_source):
 
 def test_a_foreign_tree_is_refused(kernel_source):
     with pytest.raises(NostallError, match="nostall kernel edit"):
-        editing.export_patches(kernel_source, "6.12")
+        exported(kernel_source, "6.12")

@@ -146,10 +146,10 @@ def test_what_distributions_ship_and_overriding_it_give_no_warning(tmp_path):
 @pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12", "7.3"])
 def test_our_profiles_give_no_warning_alone_or_together(kernel):
     target = Target(Root.empty(), kernel, 16 << 30)
-    for names in (*([name] for name in profiles.PROFILES), profiles.PROFILES):
+    for names in (*([name] for name in profiles.FILE_NAMES), profiles.FILE_NAMES):
         assert problems(audit.check(names, target)) == []
-    assert sorted(profiles.PROFILES.values()) == sorted(profiles.FOLDER.iterdir())
-    assert "patch" in profiles.LONG_FAT_PATH.read_text().splitlines()[0]
+    assert sorted(map(profiles.file_of, profiles.FILE_NAMES)) == sorted(profiles.folder().iterdir())
+    assert "patch" in profiles.file_of("long-fat-path").read_text().splitlines()[0]
 
 
 def test_one_large_socket_can_reach_tcp_mem_pressure():

@@ -15,6 +15,7 @@ from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
 from sysctl_image import ETC, in_process, nostall, plant
 
+LIMIT = profiles.file_of("collapse-limit")
 FORMAT_1 = Path(__file__).with_name("snapshots") / "format-1.json"
 STORE = snapshots.FOLDER.lstrip("/")
 
@@ -30,7 +31,7 @@ def image(tmp_path):
 
 def test_undo_restores_bytes_modes_and_links_newest_first(image, tmp_path):
     (image / ETC / "mine.conf").chmod(0o640)
-    plant(image, {f"{ETC}/{profiles.COLLAPSE_LIMIT.name}": "-> /dev/null"})
+    plant(image, {f"{ETC}/{LIMIT.name}": "-> /dev/null"})
     plant(tmp_path, {"mine": "vm.swappiness = 2\n"})
     states = [files_in(image)]
     for given in (tmp_path / "mine", "long-fat-path"):
@@ -38,7 +39,7 @@ def test_undo_restores_bytes_modes_and_links_newest_first(image, tmp_path):
         assert "Nothing to change" in nostall("apply", given, "--root", image).stdout
         states.append(files_in(image))
     assert states[1]["mine.conf"][:3] == (b"vm.swappiness = 2\n", None, 0o640)
-    assert states[2][profiles.COLLAPSE_LIMIT.name].content == profiles.COLLAPSE_LIMIT.read_bytes()
+    assert states[2][LIMIT.name].content == LIMIT.read_bytes()
     for state in (states[1], states[0], states[0]):
         assert nostall("undo", "--root", image).returncode == 0
         assert files_in(image) == state
@@ -80,7 +81,7 @@ def test_nothing_does_not_replace_a_file(image, tmp_path, content):
 
 def test_undo_does_not_lose_an_edit(image):
     nostall("apply", "conservative", "--root", image)
-    installed = image / ETC / profiles.PROFILES["conservative"].name
+    installed = image / ETC / profiles.FILE_NAMES["conservative"]
     installed.write_text("# edited\n")
     done = nostall("undo", "--root", image)
     assert (done.returncode, installed.read_text()) == (1, "# edited\n")

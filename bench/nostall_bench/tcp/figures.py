@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from nostall_bench.net.reader import Sample
-from nostall_bench.net.transfer import rate_mbit as rate_mbit
+from nostall_bench.net.transfer import rate_mbit
 from nostall_bench.records import Result
 from nostall_bench.series import Metric, Series
 from nostall_bench.tcp.runs import (

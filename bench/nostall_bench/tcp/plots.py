@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from nostall.trace.common import duration, percentile_ns
 from nostall_bench.harness import Plot
+from nostall_bench.net.transfer import rate_mbit
 from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
 from nostall_bench.tcp import figures, summary, words
@@ -30,7 +31,7 @@ def _throughput(where: str, runs: Mapping[str, Observed]) -> Plot:
         samples = figures.arrivals(reader_samples(run))
         start = samples[0]["at"] - samples[0]["seconds"]
         edges = [0, *(each["at"] - start for each in samples)]
-        rates = [figures.rate_mbit([each]) or 0 for each in samples]
+        rates = [rate_mbit([each]) or 0 for each in samples]
         longest = run["latency"]["longest_ns"] if "latency" in run else None
         label = f"{name}: longest stall {duration(longest)}" if longest else name
         colour = COLOURS.get(name, plots.BLUE)

@@ -15,6 +15,7 @@ from nostall.trace import counters
 from nostall.trace.bpftrace import TracerError
 from nostall.trace.common import duration
 from nostall_bench.net import reader
+from nostall_bench.net.transfer import rate_mbit
 from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables
 from nostall_bench.run.latency import trace_latency
@@ -80,7 +81,7 @@ def series(result: Result[PathRun]) -> list[Series]:
     (run,) = result["runs"]
     fast = [each for each in figures.arrivals(reader_samples(run)) if each["phase"] == "fast"]
     phases = [list(phase) for _, phase in itertools.groupby(fast, lambda each: each["cycle"])]
-    rates = [figures.rate_mbit(phase) or 0 for phase in phases[1:] or phases]
+    rates = [rate_mbit(phase) or 0 for phase in phases[1:] or phases]
     found = [Series("path", "reader", figures.GOODPUT, rates)] if rates else []
     if longest := figures.longest_ms(run):
         found.append(Series("path", "reader", figures.LONGEST, [longest]))

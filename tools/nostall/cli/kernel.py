@@ -143,7 +143,6 @@ def _change_the_system(release: str | None, source: Path | None, install: bool, 
 
 if full_install.is_present():
     _lab = importlib.import_module("nostall.cli.kernel_lab")
-    build, edit, refresh = _lab.build, _lab.edit, _lab.refresh  # released names
     for _command in _lab.COMMANDS:
         kernel.add_command(_command)
 else:

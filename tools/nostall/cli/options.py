@@ -6,9 +6,6 @@ import click
 from nostall.cli import pathtypes
 from nostall.kernel.folders import DEFAULT_SERIES
 from nostall.lab.config import DEBIAN, FLAVOURS
-from nostall.ranges import FiniteRange as FiniteRange
-
-RESULT = pathtypes.INPUT
 
 series = click.option("--series", default=DEFAULT_SERIES, show_default=True, help="Kernel series.")
 flavour = click.option(

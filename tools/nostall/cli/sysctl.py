@@ -9,9 +9,7 @@ import sys
 import click
 
 from nostall.cli.sysctl_change import apply, fix, undo
-from nostall.cli.sysctl_change import take_back as take_back  # a released name
 from nostall.cli.sysctl_common import refuse_shared_input, show
-from nostall.cli.sysctl_common import showing_refusals as showing_refusals  # a released name
 from nostall.cli.sysctl_fleet import export, summary
 from nostall.cli.sysctl_options import (
     PROFILES,
@@ -23,13 +21,10 @@ from nostall.cli.sysctl_options import (
     root_option,
     waivers_option,
 )
-from nostall.cli.sysctl_options import parsed_by as parsed_by  # a released name
 from nostall.cli.sysctl_size import size
 from nostall.cli.sysctl_waive import waive
-from nostall.progress import say as say  # a released name
 from nostall.sysctl import audit as auditing
 from nostall.sysctl import display
-from nostall.sysctl.history import require_root as require_root  # a released name
 from nostall.sysctl.host import Target
 from nostall.sysctl.root import Root
 from nostall.sysctl.sources import File

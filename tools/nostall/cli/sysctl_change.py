@@ -137,7 +137,3 @@ def _only_stream(files: Sequence[str]) -> Path | None:
 def undo(dry_run: bool, force: bool, image: Root | None) -> None:
     """Take back the last apply or fix: its files and values. Repeat it to go further back."""
     show(history.undo(Target(image), force=force, dry_run=dry_run) or ["Nothing to undo."])
-
-
-def take_back(saved: Path, target: Target, *, force: bool) -> None:
-    show(history.take_back(saved, target, force=force))

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from nostall.errors import NostallError
@@ -35,10 +34,6 @@ def series_dir(series: str) -> Path:
     return data_dir() / "patches" / series
 
 
-def patches_for(series: str, subsystem: str) -> list[Path]:
-    return [p for p in patches_in(series_dir(series)) if re.match(rf"\d+-{subsystem}-", p.name)]
-
-
 def patches_in(folder: Path) -> list[Path]:
     """The patches that a folder's quilt-style `series` file lists, in order."""
     listing = folder / "series"
@@ -49,12 +44,3 @@ def patches_in(folder: Path) -> list[Path]:
                 raise NostallError(f"{listing} lists {name!r}, which is not there: fix that line")
             patches.append(folder / name)
     return patches
-
-
-def touched_files(patch: Path) -> set[str]:
-    headers = re.findall(
-        r"^diff --git a/(\S+) b/(\S+)\r?$", patch.read_text(errors="replace"), re.MULTILINE
-    )
-    if not headers:
-        raise NostallError(f"{patch} is not in git's format: write it with `git format-patch`")
-    return {name for header in headers for name in header}

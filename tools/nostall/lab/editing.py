@@ -9,7 +9,7 @@ from nostall.errors import CheckFailedError, NostallError
 from nostall.files import write_if_changed
 from nostall.kernel.folders import patches_in
 from nostall.lab import source
-from nostall.lab.git import format_patches, git
+from nostall.lab.git import git
 from nostall.progress import say
 
 
@@ -59,12 +59,6 @@ def commits(tree: Path, series: str) -> list[str]:
     if not (found := git(tree, "rev-list", "--reverse", f"{tag}..").split()):
         raise NostallError(f"{tree} has no commit after {tag}: check out the branch with them")
     return found
-
-
-def export_patches(tree: Path, series: str) -> dict[str, bytes]:
-    """The files of a patch folder, made from the commits on top of the tree's base."""
-    commits(tree, series)
-    return with_listing(format_patches(tree, base_tag(series)))
 
 
 def with_listing(patches: dict[str, bytes]) -> dict[str, bytes]:

@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Keeping a cached kernel tree equal to its source plus the current patches."""
 
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from nostall import resources
 from nostall.files import write_atomically
 from nostall.kernel import fitting, linux, manifest, state, writing
-from nostall.kernel.diffs import apply_patches
-from nostall.kernel.folders import touched_files
 from nostall.kernel.patchset import Patch, read_patches, touched
 from nostall.text import encode
 
@@ -37,16 +34,6 @@ def sync_source(
     for feature in features:
         files = state.examine(feature, files, absent).unpatched()
     write_files(tree, names, fitting.apply([patch.without(absent) for patch in patches], files))
-
-
-def sync_patches(tree: Path, originals: Path, patches: Sequence[Path]) -> None:
-    """As `sync_source`, with patch files."""
-    names = _keep_originals(tree, originals, set().union(*map(touched_files, patches)))
-    with tempfile.TemporaryDirectory() as scratch:
-        staged = Path(scratch)
-        write_files(staged, names, linux.read(originals, names))
-        apply_patches(staged, patches)
-        write_files(tree, names, linux.read(staged, names))
 
 
 def _keep_originals(tree: Path, originals: Path, names: Iterable[str]) -> list[str]:

@@ -52,14 +52,3 @@ def files_of(given: str) -> list[Traversable]:
         )
     limit = parent / FILE_NAMES["collapse-limit"]
     return [file, limit] if file.name == FILE_NAMES["long-fat-path"] and limit.is_file() else [file]
-
-
-def __getattr__(name: str) -> object:
-    """The released constants, found only when asked for."""
-    if name == "FOLDER":
-        return folder()
-    if name == "PROFILES":
-        return {profile: file_of(profile) for profile in FILE_NAMES}
-    if name in ("LONG_FAT_PATH", "COLLAPSE_LIMIT"):
-        return file_of(name.lower().replace("_", "-"))
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

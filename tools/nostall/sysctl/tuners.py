@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nostall.sysctl import syntax, tuned
 from nostall.sysctl.root import NULL_DEVICE, Root
 from nostall.sysctl.syntax import Line
-from nostall.sysctl.tuned import TunedValue as TunedValue  # a released name
+from nostall.sysctl.tuned import TunedValue
 from nostall.text import encode
 
 _UNITS = "/etc/systemd/system"

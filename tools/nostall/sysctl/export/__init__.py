@@ -17,8 +17,6 @@ from nostall.sysctl.root import Root
 from nostall.sysctl.sources import File, Sources, in_boot_order
 from nostall.text import printable
 
-__all__ = ["TOOLS", "Export", "Item", "ansible", "docker", "export", "kubernetes", "tuned"]
-
 TOOLS: dict[str, Callable[[Sequence[File], Sequence[Item]], Export]] = {
     tool.__name__: tool for tool in (tuned, ansible, kubernetes, docker)
 }
