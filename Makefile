@@ -16,13 +16,10 @@ BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\
 report = $(if $(REPORTS),'--junitxml=$(REPORTS)/$(1).xml')
 SUITE = $(BIN)/python -m nostall.lab.suite $(if $(SOURCE),--source "$$SOURCE") $(if $(DRY_RUN),--dry-run)
 # The debug kernel is slow, so it gets only the tests of our kernel code.
-KERNEL_CODE := --ignore-glob='*/test_sysctl_*' --ignore-glob='*_harness.py' \
-	--ignore-glob='*/test_bench_*' --ignore-glob='*/test_trace.py' \
-	--ignore-glob='*/test_flows.py' --ignore-glob='*/test_doctor.py'
+KERNEL_CODE := tests/kernel/tcp tests/kernel/dm_crypt tests/kernel/crypt
 
 # The tests of the commands in nostall.pyz.
-HOST_TESTS := $(wildcard $(patsubst %,tests/unit/test_%.py,\
-	sysctl_* crypt_advice crypt_table trace_verdicts flow* doctor* fitting patching))
+HOST_TESTS := $(wildcard $(addprefix tests/unit/,crypt doctor flows kernel proc sysctl trace trial))
 
 .PHONY: dist test-python3.9 test-unit test-lab test-long
 .PHONY: demo test test-all test-series test-guest test-debug torture patches watch setup dev all-tools lint
@@ -51,12 +48,12 @@ test-guest: dev dist
 	$(BOTH_HALVES) $(GUEST) --one-thread -- \
 		pytest -q -m 'not long' tests/kernel -k {} $(call report,{})
 	$(GUEST) --clock instructions -- \
-		pytest -q tests/kernel/test_tcp_never_worse.py -k tick $(call report,tick)
+		pytest -q tests/kernel/tcp/test_tcp_never_worse.py -k tick $(call report,tick)
 
 test-debug: dev
 	$(BUILD) --flavour debug
 	$(BOTH_HALVES) $(GUEST) --one-thread --flavour debug --timeout 14400 -- \
-		pytest -q -m 'not long' $(KERNEL_CODE) tests/kernel -k {} $(call report,{})
+		pytest -q -m 'not long' $(KERNEL_CODE) -k {} $(call report,{})
 
 test-unit: dev
 	$(BIN)/pytest tests/unit $(call report,unit)

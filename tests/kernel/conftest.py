@@ -13,7 +13,7 @@ from booted import FEATURES, SERIES
 from nostall.crypt import drivers
 from nostall.lab.vm.initramfs import REPORT_PATTERNS_NAME, inside_lab, own_file
 from nostall.process import run
-from nostall.sysctl import live
+from nostall.sysctl.host import live
 from scripted_peer import BUFFER, LIMIT, Connection, own_namespace, set_limit
 
 TRACING = Path("/sys/kernel/tracing")

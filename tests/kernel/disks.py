@@ -13,7 +13,7 @@ from booted import KERNEL
 from nostall.crypt import mapper
 from nostall.crypt.table import CryptTable
 from nostall.process import run
-from nostall.sysctl import live
+from nostall.sysctl.host import live
 from nostall_bench.crypt import disks as scratch
 
 DISK_MIB = 8

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall.flows import namespaces
-from nostall.flows.records import Namespace
+from nostall.proc import namespaces
+from nostall.proc.records import Namespace
 from nostall.process import run
-from nostall.sysctl import live
+from nostall.sysctl.host import live
 from nostall_bench.net import network
 
 PORT = 5201

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Record what `nostall flows` sees of planted limits, for tests/unit/test_flow_recordings.py.
+"""Record what `nostall flows` sees of planted limits, for tests/unit/flows/test_flow_recordings.py.
 
     nostall vm run --flavour debian --series 6.1 --clock instructions -- \\
         python tests/kernel/record_flows.py SEED ROUNDS FILE.json.xz [KIND...]

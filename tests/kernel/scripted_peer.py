@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from booted import KERNEL
-from nostall.sysctl import live, profiles
-from nostall.trace.counters import of_process
+from nostall.proc.counters import of_process
+from nostall.sysctl.files import profiles
+from nostall.sysctl.host import live
 from nostall_bench.tcp.peer import Peer
 
 BUFFER = 2 << 20

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from nostall.cli.sysctl import sysctl
+from nostall.cli.sysctl.group import sysctl
 from nostall.errors import NostallError
-from nostall.sysctl import keys, live, names
+from nostall.sysctl import keys
+from nostall.sysctl.host import live
+from nostall.sysctl.keys import names
 
 FOLDERS = [Path(prefix, "sysctl.d") for prefix in ("/etc", "/run", "/usr/local/lib", "/usr/lib")]
 LOCAL = FOLDERS[0]

@@ -5,7 +5,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from nostall.sysctl import live
+from nostall.sysctl.host import live
 
 
 @contextlib.contextmanager

@@ -9,20 +9,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from nostall.flows import namespaces
 from nostall.flows.advice import advise
-from nostall.flows.records import (
-    Connection,
-    FullCgroup,
-    Memory,
-    Observation,
-    RateCap,
-    Sample,
-    Settings,
-)
+from nostall.flows.records import Connection, Memory, Observation, RateCap, Sample, Settings
 from nostall.flows.remedies import Machine
 from nostall.flows.report import Flow
 from nostall.flows.verdict import assess
+from nostall.proc import namespaces
+from nostall.proc.records import FullCgroup
 
 FOLDER = Path(__file__).parent / "recordings"
 MACHINE = Machine("nostall", True, False, 64 << 30, 4096, namespaces.OWN)

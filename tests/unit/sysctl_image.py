@@ -7,11 +7,11 @@ import json
 import subprocess
 import sys
 
-from nostall.cli.sysctl import sysctl
+from nostall.cli.sysctl.group import sysctl
 from nostall.errors import NostallError
-from nostall.sysctl import audit
-from nostall.sysctl.host import Target
-from nostall.sysctl.root import Root
+from nostall.sysctl.audit import auditing
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.host.facts import Target
 
 ETC = "etc/sysctl.d"
 VENDOR = "usr/lib/sysctl.d"
@@ -31,7 +31,7 @@ def plant(folder, files):
 
 
 def audited(folder, files, kernel="6.12", ram=64 << 30):
-    return audit.audit(Target(Root(plant(folder, files)), kernel, ram))
+    return auditing.audit(Target(Root(plant(folder, files)), kernel, ram))
 
 
 def problems(report):

@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from nostall_bench.report import comparison, stats
+from nostall import stats
+from nostall_bench.report import comparison
 from nostall_bench.series import Metric, Series
 
 SPEED = Metric("speed", "MB/s", more_is_better=True, repeatable=True)

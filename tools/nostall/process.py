@@ -24,8 +24,6 @@ Argument = Union[str, int, Path]
 # Debian keeps these off an ordinary user's PATH, though depmod and the like need no root.
 SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
 STOP_GRACE_SECONDS = 10
-# sudo looks for programs only in such folders.
-_ON_EVERY_PATH = ("/usr/bin", "/usr/local/bin", "/bin")
 
 
 def search_path() -> str:
@@ -34,19 +32,6 @@ def search_path() -> str:
 
 def find(program: str) -> str | None:
     return shutil.which(program, path=search_path())
-
-
-def own_command() -> str:
-    """How to start this program again, for advice that is to be pasted into a shell."""
-    started = Path(sys.argv[0]).absolute()
-    if started.name == "__main__.py":
-        return shlex.join([sys.executable, "-m", "nostall"])
-    if started.suffix == ".pyz" or (started.is_file() and not os.access(started, os.X_OK)):
-        return shlex.join([sys.executable, str(started)])
-    on_path = shutil.which("nostall") == str(started)
-    if on_path and (os.geteuid() == 0 or str(started.parent) in _ON_EVERY_PATH):
-        return "nostall"
-    return shlex.quote(str(started))
 
 
 def require(*programs: str) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def packaged(package: str, name: str) -> Traversable:
-    """A file or folder beside a package's code: `packaged("nostall.sysctl", "keys.toml")`."""
+    """A file or folder beside a package's code: `packaged("nostall.trace", "crypt.bt")`."""
     return files(package) / name
 
 

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from nostall import process, ram, resources
+from nostall import process, resources
 from nostall.crypt import drivers, mapper
 from nostall.crypt.table import CryptTable
 from nostall.errors import NostallError
+from nostall.proc import ram
 from nostall.progress import say
 from nostall_bench.crypt import cpu, disks, fio, volumes
 from nostall_bench.crypt.runs import Run

@@ -5,8 +5,10 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from nostall import process, ram
-from nostall.sysctl import live, profiles, syntax
+from nostall import process
+from nostall.proc import ram
+from nostall.sysctl.files import profiles, syntax
+from nostall.sysctl.host import live
 from nostall_bench.net.network import Namespace
 from nostall_bench.run import leftovers
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from nostall import stats
 from nostall_bench.records import AnyResult
-from nostall_bench.report import stats
 from nostall_bench.series import Series
 
 # A difference counts only if its whole interval lies beyond the margin. Runs in separate files

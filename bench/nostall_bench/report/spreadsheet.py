@@ -5,7 +5,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from nostall_bench.report import stats
+from nostall import stats
 from nostall_bench.report.views import View
 
 FORMAT_VERSION = 1

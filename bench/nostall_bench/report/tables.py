@@ -8,9 +8,9 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
+from nostall import stats
 from nostall.trace.common import duration
 from nostall_bench.records import AnyResult, Latency
-from nostall_bench.report import stats
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Metric, Series
 from nostall_bench.words import Term

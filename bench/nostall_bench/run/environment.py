@@ -7,7 +7,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from nostall import ram
+from nostall.proc import ram
 from nostall_bench.records import Environment
 
 

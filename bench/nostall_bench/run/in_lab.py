@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from io import BytesIO
 from typing import Any
 
-from nostall import ram
 from nostall.errors import NostallError
 from nostall.lab.build import Kernel, current_kernel
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
+from nostall.proc import ram
 from nostall_bench import harness
 from nostall_bench.harness import Settings
 from nostall_bench.records import AnyResult

@@ -20,7 +20,7 @@ from nostall import locks, process
 from nostall.errors import NostallError
 from nostall.files import write_atomically
 from nostall.progress import say
-from nostall.sysctl import live
+from nostall.sysctl.host import live
 
 FORMAT_VERSION = 1
 NOTES = Path("/run/nostall/bench-undo.json")

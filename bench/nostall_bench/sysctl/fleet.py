@@ -12,9 +12,11 @@ from subprocess import PIPE, run
 
 import click
 
-from nostall.sysctl import audit, keys, names, values
-from nostall.sysctl.host import Target
-from nostall.sysctl.root import Root
+from nostall.sysctl import keys
+from nostall.sysctl.audit import auditing
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.host.facts import Target
+from nostall.sysctl.keys import names, values
 
 SUMMARY = (str(Path(sys.executable).with_name("nostall")), "sysctl", "summary")
 KEYS, ROLES = 100, 10
@@ -33,7 +35,7 @@ def write_audits(folder: Path, hosts: int) -> None:
     roles = []
     for _ in range(ROLES):
         (image / "a.conf").write_text("\n".join([*lines, *(f"{x}K" for x in rng.sample(lines, 3))]))
-        roles.append(audit.audit(Target(Root(folder / "image"), "6.12")).as_json())
+        roles.append(auditing.audit(Target(Root(folder / "image"), "6.12")).as_json())
     for number in range(hosts):
         document = rng.choice(roles) | {"host": f"host{number}"}
         if number % 10 == 0:

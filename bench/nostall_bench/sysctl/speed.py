@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from nostall.sysctl import profiles
-from nostall.sysctl.root import MAX_FILE_BYTES
+from nostall.sysctl.files import profiles
+from nostall.sysctl.files.root import MAX_FILE_BYTES
 
 AUDIT = (str(Path(sys.executable).with_name("nostall")), "sysctl", "audit")
 BASELINE = (sys.executable, "-c", "import click")

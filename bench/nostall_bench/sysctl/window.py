@@ -8,7 +8,8 @@ import click
 from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
-from nostall.sysctl import host, keys, sizing
+from nostall.sysctl import keys, sizing
+from nostall.sysctl.host import facts
 from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import Network, long_path
 
@@ -53,8 +54,8 @@ def main(
     """Print the window and goodput for each kind of packet and size of buffer."""
     if not inside_lab():
         raise NostallError("this changes sysctls: run it under `nostall vm run`")
-    version = keys.parse_version(host.running_release())
-    click.echo(f"Linux {host.running_release()}, {rtt_ms} ms, {rate_mbit} Mb/s")
+    version = keys.parse_version(facts.running_release())
+    click.echo(f"Linux {facts.running_release()}, {rtt_ms} ms, {rate_mbit} Mb/s")
     with tuning.for_long_paths():
         for kind in packets:
             for factor in overhead:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.console import RenderableType
 
-from nostall.sysctl.profiles import COLLAPSE_LIMIT_KEY
+from nostall.sysctl.files.profiles import COLLAPSE_LIMIT_KEY
 from nostall.trace.common import duration
 from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables

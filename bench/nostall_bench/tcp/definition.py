@@ -2,20 +2,11 @@
 """The TCP harness, its calibration, its events and its run across a real path, put together."""
 
 from nostall_bench.harness import Harness, Summary
-from nostall_bench.tcp import (
-    calibration,
-    command,
-    figures,
-    plots,
-    real_path,
-    runs,
-    scenario,
-    summary,
-    words,
-)
+from nostall_bench.tcp import calibration, command, real_path, runs, scenario
 from nostall_bench.tcp.events import scenario as events_scenario
 from nostall_bench.tcp.events import settings as events_settings
 from nostall_bench.tcp.events import summary as events_summary
+from nostall_bench.tcp.report import figures, plots, summary, words
 from nostall_bench.tcp.resumption import resume
 from nostall_bench.tcp.settings import (
     PROFILE_COLUMNS,

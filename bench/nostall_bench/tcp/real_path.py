@@ -9,9 +9,10 @@ from rich.console import RenderableType
 
 from nostall import resources
 from nostall.errors import NostallError
+from nostall.proc import counters
 from nostall.progress import say
-from nostall.sysctl import live, profiles
-from nostall.trace import counters
+from nostall.sysctl.files import profiles
+from nostall.sysctl.host import live
 from nostall.trace.bpftrace import TracerError
 from nostall.trace.common import duration
 from nostall_bench.net import reader
@@ -20,7 +21,7 @@ from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.series import Series
-from nostall_bench.tcp import figures
+from nostall_bench.tcp.report import figures
 from nostall_bench.tcp.runs import (
     PathRun,
     reader_samples,

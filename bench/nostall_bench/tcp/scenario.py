@@ -9,18 +9,19 @@ from typing import cast
 
 from nostall import process, resources
 from nostall.progress import say
-from nostall.sysctl import live, profiles
+from nostall.sysctl.files import profiles
+from nostall.sysctl.host import live
 from nostall_bench.net import tuning
 from nostall_bench.net.network import NETEM_PACKETS, Namespace, long_path
 from nostall_bench.records import Batches
 from nostall_bench.run import environment, leftovers
 from nostall_bench.run.latency import trace_latency
-from nostall_bench.tcp import workloads
 from nostall_bench.tcp.runs import (
     Run,
     SavedCell,
 )
 from nostall_bench.tcp.settings import Cell, TcpSettings
+from nostall_bench.tcp.traffic import workloads
 
 SKIP_ABOVE = Path("/sys/module/tcp_input/parameters/skip_collapse_above")
 RECORDED_KEYS = ("rmem", "wmem", "notsent_lowat", "congestion_control", "adv_win_scale")

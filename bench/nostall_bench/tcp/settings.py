@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from nostall.sysctl import profiles
+from nostall.sysctl.files import profiles
 from nostall_bench import schema
 from nostall_bench.harness import Settings
 from nostall_bench.net.tuning import FOOTPRINT

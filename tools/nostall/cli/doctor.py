@@ -9,10 +9,10 @@ import sys
 import click
 
 from nostall.cli.flows import duration_option
-from nostall.cli.sysctl_options import json_option, waivers_option
+from nostall.cli.sysctl.options import json_option, waivers_option
 from nostall.doctor import display, findings
 from nostall.doctor.examination import examine
-from nostall.sysctl.sources import File
+from nostall.sysctl.files.sources import File
 
 
 @click.command()

@@ -11,10 +11,11 @@ from typing import Any
 
 import click
 
-from nostall.cli.sysctl_options import json_option
+from nostall.cli.sysctl.options import json_option
 from nostall.errors import NostallError
-from nostall.flows import display, namespaces, remedies, sampling
+from nostall.flows import display, remedies, sampling
 from nostall.flows.report import report
+from nostall.proc import namespaces
 from nostall.ranges import FiniteRange
 
 duration_option = click.option(

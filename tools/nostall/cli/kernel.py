@@ -142,7 +142,7 @@ def _change_the_system(release: str | None, source: Path | None, install: bool, 
 
 
 if full_install.is_present():
-    _lab = importlib.import_module("nostall.cli.kernel_lab")
+    _lab = importlib.import_module("nostall.cli.lab.kernel")
     for _command in _lab.COMMANDS:
         kernel.add_command(_command)
 else:

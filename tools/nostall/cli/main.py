@@ -14,22 +14,21 @@ from nostall.errors import NostallError
 from nostall.process import run_program
 from nostall.progress import say
 
-# Each is the attribute of the same name in the module of the same name.
-COMMANDS = (
-    "bench",
-    "compare",
-    "crypt",
-    "demo",
-    "doctor",
-    "flows",
-    "kernel",
-    "metrics",
-    "report",
-    "sysctl",
-    "trace",
-    "vm",
-)
-_LAB_COMMANDS = ("bench", "compare", "demo", "report", "vm")
+# The module of nostall.cli that has each, under the command's own name.
+COMMANDS = {
+    "bench": "bench.group",
+    "compare": "bench.compare",
+    "crypt": "crypt",
+    "demo": "lab.demo",
+    "doctor": "doctor",
+    "flows": "flows",
+    "kernel": "kernel",
+    "metrics": "metrics",
+    "report": "bench.report",
+    "sysctl": "sysctl.group",
+    "trace": "trace",
+    "vm": "lab.vm",
+}
 
 
 class LazyGroup(click.Group):
@@ -41,10 +40,10 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if cmd_name in _LAB_COMMANDS and not full_install.is_present():
+        if COMMANDS[cmd_name].startswith(("bench.", "lab.")) and not full_install.is_present():
             return full_install.stand_in(cmd_name)
         command: click.Command = getattr(
-            importlib.import_module(f"nostall.cli.{cmd_name}"), cmd_name
+            importlib.import_module(f"nostall.cli.{COMMANDS[cmd_name]}"), cmd_name
         )
         return command
 

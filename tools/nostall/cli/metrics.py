@@ -9,10 +9,10 @@ import click
 
 from nostall import paths
 from nostall.cli import pathtypes
-from nostall.cli.sysctl_options import waivers_option
+from nostall.cli.sysctl.options import waivers_option
 from nostall.metrics import FILES, collect, render, shipped
 from nostall.progress import say
-from nostall.sysctl.sources import File
+from nostall.sysctl.files.sources import File
 
 
 @click.command()

@@ -6,15 +6,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nostall.doctor import findings, network, settings, volumes
+from nostall.doctor.checks.tcp_host import PatchVerdict
 from nostall.doctor.findings import Part
 from nostall.errors import NostallError
-from nostall.flows import remedies, surroundings
-from nostall.flows.troubles import PatchVerdict
-from nostall.sysctl.sources import File
+from nostall.flows import remedies, tunables
+from nostall.sysctl.files.sources import File
 
 
 def examine(seconds: float, waivers: File | None) -> Part:
-    machine = remedies.this_machine(surroundings.host_keys())
+    machine = remedies.this_machine(tunables.host_keys())
     return findings.combined(
         (
             _attempt("the network", "tcp", lambda: network.examine(seconds, machine)),

@@ -6,9 +6,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nostall.flows.remedies import Advice
+from nostall.advice import Advice
+from nostall.doctor.checks.tcp_host import PatchVerdict
 from nostall.flows.report import Flow
-from nostall.flows.troubles import PatchVerdict
 from nostall.text import printable
 
 FORMAT_VERSION = 1

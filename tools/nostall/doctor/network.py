@@ -8,29 +8,33 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from nostall.advice import Advice
+from nostall.doctor import tcp_state
+from nostall.doctor.checks import tcp_host
 from nostall.doctor.findings import Finding, Part
-from nostall.flows import display, namespaces, owners, sampling, stack, troubles
+from nostall.flows import display, sampling
 from nostall.flows.limits import Cause
-from nostall.flows.records import Namespace, Owner
-from nostall.flows.remedies import Advice, Machine
+from nostall.flows.remedies import Machine
 from nostall.flows.report import Flow, report
+from nostall.proc import namespaces, owners
+from nostall.proc.records import Namespace, Owner
 
 FLOWS = 10
 
 
 def examine(seconds: float, machine: Machine) -> Part:
     places, unchecked = _places()
-    before = {namespaces.OWN: stack.counts(namespaces.OWN)}
+    before = {namespaces.OWN: tcp_state.counts(namespaces.OWN)}
     # sampling.watch() reports those that cannot be entered.
     for place in places[1:]:
         with contextlib.suppress(OSError):
-            before[place] = stack.counts(place)
+            before[place] = tcp_state.counts(place)
     watch = sampling.watch(seconds, sampling.Selection(FLOWS), places)
-    stacks = [stack.read(namespaces.OWN, before.pop(namespaces.OWN))]
+    stacks = [tcp_state.read(namespaces.OWN, before.pop(namespaces.OWN))]
     for place, counts in before.items():
         with contextlib.suppress(OSError):
-            stacks.append(stack.read(place, counts))
-    full = [listener.inode for each in stacks for listener in troubles.overflowing(each)]
+            stacks.append(tcp_state.read(place, counts))
+    full = [listener.inode for each in stacks for listener in tcp_host.overflowing(each)]
     part = judge(watch, stacks, owners.of_sockets(full), machine)
     return part._replace(unchecked=[*unchecked, *part.unchecked])
 
@@ -45,16 +49,16 @@ def _places() -> tuple[list[Namespace], list[str]]:
 
 def judge(
     watch: sampling.Watch,
-    stacks: list[stack.Stack],
+    stacks: list[tcp_state.Stack],
     listening: Mapping[int, Owner],
     machine: Machine,
 ) -> Part:
-    findings = [Finding(*each) for each in troubles.of_memory(watch.memory, stacks, machine)]
+    findings = [Finding(*each) for each in tcp_host.of_memory(watch.memory, stacks, machine)]
     since_boot = Counter[str]()
     for each in stacks:
-        found = troubles.of_stack(each, listening, machine)
+        found = tcp_host.of_stack(each, listening, machine)
         findings += (Finding(*trouble, each.namespace.name) for trouble in found)
-        since_boot.update(troubles.history(each))
+        since_boot.update(tcp_host.history(each))
     flows = report(watch, 0, FLOWS, machine).flows
     # The memory finding says it already.
     findings += _of_flows([f for f in flows if f.found.verdict.cause is not Cause.TCP_MEM], machine)
@@ -62,7 +66,7 @@ def judge(
     if flows and not flows[0].is_finding:
         limit = flows[0].found.verdict.cause.limit
         notes.append(f"Busiest flow: {display.who(flows[0])} {display.what(flows[0])} [{limit}].")
-    patches = {"tcp": troubles.tcp_patch(stacks)}
+    patches = {"tcp": tcp_host.tcp_patch(stacks)}
     return Part(findings, notes, watch.unseen, patches, since_boot, flows)
 
 

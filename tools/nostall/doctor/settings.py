@@ -6,11 +6,12 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
+from nostall.advice import Advice
 from nostall.doctor.findings import Finding, Part
-from nostall.flows.remedies import Advice, Machine
-from nostall.sysctl import audit, waiving
-from nostall.sysctl.host import Target
-from nostall.sysctl.sources import File
+from nostall.flows.remedies import Machine
+from nostall.sysctl.audit import auditing, waiver_matching
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import Target
 
 
 def examine(waivers: File | None, machine: Machine) -> Part:
@@ -18,10 +19,10 @@ def examine(waivers: File | None, machine: Machine) -> Part:
     # A pipe cannot be read again.
     if waivers and Path(waivers.path).is_file() and not waivers.path.startswith("/dev/"):
         command += f" --waivers {shlex.quote(waivers.path)}"
-    return judge(audit.audit(Target(waivers=waivers)), command)
+    return judge(auditing.audit(Target(waivers=waivers)), command)
 
 
-def judge(report: audit.Report, command: str) -> Part:
+def judge(report: auditing.Report, command: str) -> Part:
     findings = []
     for severity in ("error", "warning"):
         if found := [each for each in report.findings if each.severity == severity]:
@@ -37,6 +38,6 @@ def judge(report: audit.Report, command: str) -> Part:
     notes += [
         each.message
         for each in report.findings
-        if each.code in waiving.ABOUT_WAIVERS and each.severity == "note"
+        if each.code in waiver_matching.ABOUT_WAIVERS and each.severity == "note"
     ][:1]
     return Part(findings, notes)

@@ -6,12 +6,13 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
+from nostall.advice import Advice
 from nostall.crypt import devices, drivers
 from nostall.crypt.advice import advise, has_upstream_flags
 from nostall.crypt.volume import Volume, describe
+from nostall.doctor.checks.tcp_host import PatchVerdict
 from nostall.doctor.findings import Finding, Part, combined
-from nostall.flows.remedies import Advice, Machine
-from nostall.flows.troubles import PatchVerdict
+from nostall.flows.remedies import Machine
 from nostall.installer import loaded
 
 # The rest of `crypt status`'s advice takes a re-encryption, or gains little.

@@ -6,12 +6,15 @@ from __future__ import annotations
 import math
 import shlex
 
-from nostall.flows import cgroups, namespaces, remedies
+from nostall.advice import Advice
+from nostall.flows import remedies
 from nostall.flows.limits import Cause
 from nostall.flows.records import Connection
-from nostall.flows.remedies import Advice, Machine
+from nostall.flows.remedies import Machine
 from nostall.flows.verdict import Assessment
-from nostall.sysctl import profiles, sizing
+from nostall.proc import cgroups, namespaces
+from nostall.sysctl import sizing
+from nostall.sysctl.files import profiles
 from nostall.units import show_bytes
 
 # What the path could carry cannot be seen from a flow that does not fill it.

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from nostall.advice import Advice
 from nostall.flows.limits import show_rate, show_time
-from nostall.flows.remedies import Advice
 from nostall.flows.report import Flow, Report
 from nostall.text import printable
 

@@ -6,7 +6,8 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from nostall.flows.records import FullCgroup, Memory
+from nostall.flows.records import Memory
+from nostall.proc.records import FullCgroup
 from nostall.units import show_bytes
 
 MOSTLY_SOCKETS = 0.5

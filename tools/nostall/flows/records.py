@@ -6,6 +6,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nostall.proc.records import FullCgroup, Namespace, Owner
+
 
 class Sample(NamedTuple):
     """One look at a socket. Sizes are in bytes, and rates in bytes per second."""
@@ -69,31 +71,12 @@ class RateCap(NamedTuple):
     rate: int
 
 
-class FullCgroup(NamedTuple):
-    """The owner's cgroup or one above it, which ran into its memory limit while we watched."""
-
-    path: str
-    socket_share: float  # of its memory
-
-
 class Observation(NamedTuple):
     samples: Sequence[Sample]
     settings: Settings
     memory: Memory
     full_cgroup: FullCgroup | None = None
     rate_caps: Sequence[RateCap] = ()
-
-
-class Owner(NamedTuple):
-    pid: int
-    name: str
-    cgroup: str | None
-    container: str | None
-
-
-class Namespace(NamedTuple):
-    name: str | None  # None for our own
-    path: str
 
 
 class Connection(NamedTuple):

@@ -7,19 +7,17 @@ import os
 import shlex
 from typing import NamedTuple
 
-from nostall.flows import namespaces, surroundings
-from nostall.flows.records import Memory, Namespace
-from nostall.flows.surroundings import HostKeys
-from nostall.process import own_command
-from nostall.ram import total_ram
-from nostall.sysctl import live, profiles
-from nostall.sysctl.rules.memory import DEFAULT_PRESSURE_SHARE
+from nostall.advice import Advice, own_command
+from nostall.flows import tunables
+from nostall.flows.records import Memory
+from nostall.flows.tunables import HostKeys
+from nostall.proc import namespaces
+from nostall.proc.ram import total_ram
+from nostall.proc.records import Namespace
+from nostall.sysctl.audit.rules.memory import DEFAULT_PRESSURE_SHARE
+from nostall.sysctl.files import profiles
+from nostall.sysctl.host import live
 from nostall.units import show_bytes
-
-
-class Advice(NamedTuple):
-    text: str
-    command: str | None = None
 
 
 class Machine(NamedTuple):
@@ -67,7 +65,7 @@ def this_machine(host: HostKeys) -> Machine:
         is_root=os.geteuid() == 0,
         patched=live.path_of(profiles.COLLAPSE_LIMIT_KEY).exists(),
         ram=total_ram(),
-        page_size=surroundings.page_size(),
+        page_size=tunables.page_size(),
         host_namespace=host.namespace,
     )
 

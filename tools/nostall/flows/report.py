@@ -6,9 +6,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from nostall.advice import Advice
 from nostall.flows.advice import advise
 from nostall.flows.records import Connection
-from nostall.flows.remedies import Advice, Machine
+from nostall.flows.remedies import Machine
 from nostall.flows.sampling import Watch
 from nostall.flows.verdict import Assessment, assess
 from nostall.text import printable

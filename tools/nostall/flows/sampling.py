@@ -12,18 +12,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nostall.errors import NostallError
-from nostall.flows import cgroups, namespaces, owners, surroundings
+from nostall.flows import tunables
 from nostall.flows.diag import Diag, Socket, Traffic
-from nostall.flows.records import (
-    Connection,
-    Memory,
-    Namespace,
-    Observation,
-    RateCap,
-    Sample,
-    Settings,
-)
-from nostall.flows.surroundings import HostKeys
+from nostall.flows.records import Connection, Memory, Observation, RateCap, Sample, Settings
+from nostall.flows.tunables import HostKeys
+from nostall.proc import cgroups, namespaces, owners
+from nostall.proc.records import Namespace
 
 SAMPLES = 40
 # Of the duration, spent on finding the busiest.
@@ -58,7 +52,7 @@ class _Busy(NamedTuple):
 
 
 def watch(seconds: float, selection: Selection, places: Sequence[Namespace]) -> Watch:
-    host = surroundings.host_keys()
+    host = tunables.host_keys()
     unseen: list[str] = []
     busiest, sockets = _busiest(seconds * CHOOSING_SHARE, selection, places, unseen)
     owner_of = owners.of_sockets(busy.inode for busy in busiest)
@@ -68,7 +62,7 @@ def watch(seconds: float, selection: Selection, places: Sequence[Namespace]) -> 
             with _visiting(namespace, unseen) as inside:
                 if inside:
                     diag = stack.enter_context(contextlib.closing(Diag()))
-                    opened[namespace] = diag, surroundings.settings(host)
+                    opened[namespace] = diag, tunables.settings(host)
         busiest = [busy for busy in busiest if busy.namespace in opened]
         usage = cgroups.read(owner.cgroup for owner in owner_of.values() if owner.cgroup)
         followed = [(opened[busy.namespace][0], busy.socket) for busy in busiest]
@@ -141,7 +135,7 @@ def _follow(
     followed: Sequence[tuple[Diag, Socket]], seconds: float, host: HostKeys
 ) -> tuple[list[list[Sample]], Memory]:
     series: list[list[Sample]] = [[] for _ in followed]
-    memory, started = surroundings.memory(host), time.monotonic()
+    memory, started = tunables.memory(host), time.monotonic()
     # At even steps, a flow that sends once a round trip could be seen in one phase only.
     steps = [0, *(step + random.uniform(-0.5, 0.5) for step in range(1, SAMPLES - 1)), SAMPLES - 1]
     for step in steps:
@@ -149,14 +143,14 @@ def _follow(
         for (diag, socket), samples in zip(followed, series):
             if sample := diag.sample(socket):
                 samples.append(sample)
-        memory = surroundings.memory(host, memory)
+        memory = tunables.memory(host, memory)
     return series, memory
 
 
 def _rate_caps(namespace: Namespace, unseen: list[str]) -> tuple[RateCap, ...]:
     with _visiting(namespace, unseen) as inside:
         try:
-            return surroundings.rate_caps() if inside else ()
+            return tunables.rate_caps() if inside else ()
         except NostallError:
             unseen.append("fq's rate caps, which would pass for a full path: they need `tc`")
             return ()

@@ -14,8 +14,8 @@ from nostall.metrics.samples import Sample, render
 from nostall.metrics.settings import sysctl_samples
 from nostall.metrics.tcp import tcp_samples
 from nostall.metrics.volumes import crypt_samples
-from nostall.sysctl.host import Target
-from nostall.sysctl.sources import File
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import Target
 
 __all__ = ["Sample", "collect", "crypt_samples", "render", "sysctl_samples", "tcp_samples"]
 

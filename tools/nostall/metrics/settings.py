@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nostall.metrics.samples import Sample
-from nostall.sysctl import names, sources, waiving
-from nostall.sysctl.findings import SEVERITIES
-from nostall.sysctl.host import Target
-from nostall.sysctl.prediction import predict
-from nostall.sysctl.rules.surroundings import drifted
+from nostall.sysctl.audit import waiver_matching
+from nostall.sysctl.audit.findings import SEVERITIES
+from nostall.sysctl.audit.rules.runtime import drifted
+from nostall.sysctl.files import sources
+from nostall.sysctl.host.facts import Target
+from nostall.sysctl.keys import names
+from nostall.sysctl.predict.prediction import predict
 
 
 def sysctl_samples(target: Target) -> Iterator[Sample]:
     prediction = predict(sources.discover(target.root), target, whole_host=True)
-    sifted = waiving.judge(prediction, target)
+    sifted = waiver_matching.judge(prediction, target)
     may_drift = {each.finding.key for each in sifted.waived if each.finding.code == "drift"}
     for path, differs in sorted(drifted(prediction).items()):
         meaning = "Whether a key's live value differs from the one that the files give at boot."

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nostall.flows import namespaces
 from nostall.metrics.samples import Sample
-from nostall.sysctl import live, profiles
-from nostall.trace import counters
+from nostall.proc import counters, namespaces
+from nostall.sysctl.files import profiles
+from nostall.sysctl.host import live
 from nostall.trace.bpftrace import Bucket
 
 NET = Path("/proc/thread-self/net")

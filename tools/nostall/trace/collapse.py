@@ -12,8 +12,10 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
-from nostall.sysctl import live, profiles
-from nostall.trace import bpftrace, common, counters, window
+from nostall.proc import counters
+from nostall.sysctl.files import profiles
+from nostall.sysctl.host import live
+from nostall.trace import bpftrace, common, window
 from nostall.trace.bpftrace import Bucket, TracerError
 from nostall.trace.common import Trace, duration
 

@@ -6,7 +6,8 @@ import importlib
 import re
 from collections.abc import Iterator, Sequence
 
-from nostall.trace import bpftrace, common, counters
+from nostall.proc import counters
+from nostall.trace import bpftrace, common
 from nostall.trace.bpftrace import Bucket, TracerError
 from nostall.trace.common import Trace, duration, percentile_ns
 

@@ -10,10 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from nostall import process, ram
+from nostall import process
 from nostall.crypt import drivers, mapper
 from nostall.crypt.table import NO_WORKQUEUE, CryptTable
 from nostall.errors import NostallError
+from nostall.proc import ram
 from nostall.progress import say
 from nostall_bench.crypt import disks, fio, volumes
 from nostall_bench.crypt.tail.runs import Run

@@ -8,10 +8,11 @@ from collections import Counter
 from dataclasses import asdict
 from typing import cast
 
-from nostall import process, ram, resources
+from nostall import process, resources
 from nostall.errors import NostallError
+from nostall.proc import ram
 from nostall.progress import say
-from nostall.sysctl import profiles
+from nostall.sysctl.files import profiles
 from nostall.trace import bpftrace
 from nostall_bench.net import network, tuning
 from nostall_bench.net.network import Namespace

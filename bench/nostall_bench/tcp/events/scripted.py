@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 
 from nostall import process
 from nostall.errors import CheckFailedError, NostallError
-from nostall.trace import counters
+from nostall.proc import counters
 from nostall_bench.net import transfer
 from nostall_bench.tcp.card import CardPeer
 from nostall_bench.tcp.events.settings import Timings

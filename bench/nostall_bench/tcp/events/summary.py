@@ -11,9 +11,9 @@ from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
 from nostall_bench.series import Metric, Series
-from nostall_bench.tcp import words
 from nostall_bench.tcp.events.settings import COLUMNS, EVENTS, Event, Run
-from nostall_bench.tcp.figures import GOODPUT
+from nostall_bench.tcp.report import words
+from nostall_bench.tcp.report.figures import GOODPUT
 from nostall_bench.words import Term, Words
 
 RECEIVER = Metric("receiver's longest stall", "ms", more_is_better=False, margin=0.2)

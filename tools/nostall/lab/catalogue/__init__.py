@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Making sysctl/catalogue.json from Debian's kernels: `python -m nostall.lab.catalogue`."""
+"""Making sysctl/keys/catalogue.json from Debian's kernels: `python -m nostall.lab.catalogue`."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Rewrite sysctl/catalogue.json from the newest of Debian's images of each series."""
+"""Rewrite sysctl/keys/catalogue.json from the newest of Debian's images of each series."""
 
 import json
 import tempfile
@@ -48,7 +48,7 @@ def main() -> None:
         for folder in folders
     ]
     vary = merging.varying(kernels[-1].keys, booting.observe(folders[-1], booting.OTHER)["keys"])
-    path = resources.on_disk(resources.packaged("nostall", "sysctl")) / "catalogue.json"
+    path = resources.on_disk(resources.packaged("nostall.sysctl.keys", "catalogue.json"))
     write_if_changed(path, merging.catalogue(kernels, vary).encode())
     click.echo(path)
 

@@ -15,7 +15,8 @@ from nostall.lab.catalogue import probe
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
 from nostall.progress import say
-from nostall.sysctl import keys, values
+from nostall.sysctl import keys
+from nostall.sysctl.keys import values
 
 DEBIAN_HZ = 250
 USUAL = Machine(cpus=1)

@@ -5,16 +5,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from nostall.sysctl import change, keys, names, obstacles, rules, values
+from nostall.sysctl import keys
+from nostall.sysctl.audit import rules
+from nostall.sysctl.audit.findings import RefusedError
+from nostall.sysctl.change import changeset, refused_lines
 from nostall.sysctl.export.for_ansible import ansible
 from nostall.sysctl.export.for_containers import docker, kubernetes
 from nostall.sysctl.export.for_tuned import tuned
 from nostall.sysctl.export.items import Export, Item, refusal
-from nostall.sysctl.findings import RefusedError
-from nostall.sysctl.host import Target
-from nostall.sysctl.prediction import Prediction, predict
-from nostall.sysctl.root import Root
-from nostall.sysctl.sources import File, Sources, in_boot_order
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.files.sources import File, Sources, in_boot_order
+from nostall.sysctl.host.facts import Target
+from nostall.sysctl.keys import names, values
+from nostall.sysctl.predict.prediction import Prediction, predict
 from nostall.text import printable
 
 TOOLS: dict[str, Callable[[Sequence[File], Sequence[Item]], Export]] = {
@@ -37,7 +40,7 @@ def export(tool: str, files: Sequence[File], kernel: str | None) -> Export:
 
 
 def _items(prediction: Prediction) -> list[Item]:
-    for line, _, _ in obstacles.secrets(prediction):
+    for line, _, _ in refused_lines.secrets(prediction):
         raise refusal(line, "it is a secret. Move it to a file of its own")
     if faults := [
         finding
@@ -59,11 +62,11 @@ def _items(prediction: Prediction) -> list[Item]:
 
 
 def _refused_by_apply(prediction: Prediction, target: Target) -> Iterator[str]:
-    for finding in change.judged(prediction, target):
-        if finding.severity == "error" or change.needs_force(finding):
+    for finding in changeset.judged(prediction, target):
+        if finding.severity == "error" or changeset.needs_force(finding):
             place = ":".join(str(part) for part in (finding.file, finding.line) if part)
             yield f"{place}: {finding.key or 'the file'} [{finding.code}]. {finding.message}"
-    yield from (f"{obstacle}." for obstacle in obstacles.irreversible(prediction))
+    yield from (f"{obstacle}." for obstacle in refused_lines.irreversible(prediction))
     for file in prediction.sources.loaded:
         if not file.content:
             yield f"{file.path}: it is empty, as after a failed command."

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nostall import resources
 from nostall.errors import CheckFailedError
-from nostall.sysctl import change, names, obstacles, profiles, syntax, transaction
+from nostall.sysctl.change import changeset, refused_lines, transaction
 from nostall.sysctl.export.items import Export, Item, heading, plain_name
-from nostall.sysctl.host import LIMIT
-from nostall.sysctl.keys import Key
-from nostall.sysctl.sources import LOCAL_FOLDER, File
+from nostall.sysctl.files import profiles, syntax
+from nostall.sysctl.files.sources import LOCAL_FOLDER, File
+from nostall.sysctl.host.facts import LIMIT
+from nostall.sysctl.keys import Key, names
 from nostall.text import decode, encode, printable
 
 STATE_FOLDER = "/var/lib/nostall/ansible"
@@ -139,9 +140,9 @@ def _touched(items: Sequence[Item]) -> list[str]:
     paths = []
     for item in items:
         key = item.key or Key()
-        if not obstacles.of_write(key, item.value, None):
+        if not refused_lines.of_write(key, item.value, None):
             paths += [item.line.path, *map(names.to_path, key.effects)]
-            paths += change.also_touched(item.line.path, listing=None)
+            paths += changeset.also_touched(item.line.path, listing=None)
     chosen = [choice for path in dict.fromkeys(paths) for choice in names.alternatives(path)]
     return sorted(chosen, key=lambda path: transaction.restore_order(path.replace("*", "any")))
 

@@ -7,9 +7,10 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from nostall.sysctl import keys, names
+from nostall.sysctl import keys
 from nostall.sysctl.export.items import Export, Item, heading
-from nostall.sysctl.sources import File
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.keys import names
 from nostall.text import printable
 
 # Docker and the kubelet refuse the rest, even keys that the kernel keeps for each namespace.

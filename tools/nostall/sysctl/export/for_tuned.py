@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from nostall.sysctl.export.items import Export, Item, heading, refusal
-from nostall.sysctl.sources import File
+from nostall.sysctl.files.sources import File
 
 # TuneD 2.23 moved the profiles, but EL 8 and 9 build it with the old folders.
 _USE = (

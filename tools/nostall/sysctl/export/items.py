@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nostall.errors import CheckFailedError
-from nostall.sysctl import names
-from nostall.sysctl.change import installed_name
-from nostall.sysctl.host import LIMIT
-from nostall.sysctl.keys import Key
-from nostall.sysctl.sources import File
-from nostall.sysctl.syntax import Line
+from nostall.sysctl.change.changeset import installed_name
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.files.syntax import Line
+from nostall.sysctl.host.facts import LIMIT
+from nostall.sysctl.keys import Key, names
 from nostall.text import printable
 
 

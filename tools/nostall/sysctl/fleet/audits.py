@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from nostall import paths
 from nostall.errors import NostallError
-from nostall.sysctl.audit import FORMAT_VERSION
-from nostall.sysctl.findings import SEVERITIES
+from nostall.sysctl.audit.auditing import FORMAT_VERSION
+from nostall.sysctl.audit.findings import SEVERITIES
 from nostall.text import printable
 
 # Enough for some thousands of hosts in one pipe.

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nostall.sysctl import keys, names
-from nostall.sysctl.findings import SEVERITIES
+from nostall.sysctl import keys
+from nostall.sysctl.audit.findings import SEVERITIES
 from nostall.sysctl.fleet.audits import Audit, Kind, Unread
+from nostall.sysctl.keys import names
 
 FORMAT_VERSION = 1
 KERNEL = "kernel"  # among the differences, beside the keys

@@ -6,9 +6,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from nostall.sysctl import keys, profiles, values
-from nostall.sysctl.keys import Version
-from nostall.sysctl.rules.memory import DEFAULT_PRESSURE_SHARE, RMEM, TCP_MEM, WMEM
+from nostall.sysctl import keys
+from nostall.sysctl.audit.rules.memory import DEFAULT_PRESSURE_SHARE, RMEM, TCP_MEM, WMEM
+from nostall.sysctl.files import profiles
+from nostall.sysctl.keys import Version, values
 from nostall.sysctl.sizing.need import Need, power_of_two
 
 MAX_WINDOW = 1 << 30  # with the largest window scale, 14

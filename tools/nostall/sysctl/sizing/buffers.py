@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nostall.sysctl import profiles
-from nostall.sysctl.rules.memory import DEFAULT_PRESSURE_SHARE
+from nostall.sysctl.audit.rules.memory import DEFAULT_PRESSURE_SHARE
+from nostall.sysctl.audit.waivers import Subject, Waiver
+from nostall.sysctl.files import profiles
 from nostall.sysctl.sizing.arithmetic import INITIAL_BUFFER, Sizing, measures_overhead
 from nostall.sysctl.sizing.need import Value
-from nostall.sysctl.waivers import Subject, Waiver
 from nostall.units import show_bytes
 
 RMEM, WMEM, TCP_MEM = (f"net.ipv4.tcp_{name}" for name in ("rmem", "wmem", "mem"))

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nostall.sysctl import keys, names, values
+from nostall.sysctl import keys
+from nostall.sysctl.keys import names, values
 from nostall.sysctl.sizing.arithmetic import Sizing
 from nostall.sysctl.sizing.need import Need, Value, power_of_two
 

@@ -6,8 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from nostall.sysctl import names, values
-from nostall.sysctl.keys import Version
+from nostall.sysctl.keys import Version, names, values
 
 
 class Need(NamedTuple):

@@ -7,7 +7,10 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from nostall.sysctl import keys, profiles, values, waivers
+from nostall.sysctl import keys
+from nostall.sysctl.audit import waivers
+from nostall.sysctl.files import profiles
+from nostall.sysctl.keys import values
 from nostall.sysctl.sizing import buffers, connections
 from nostall.sysctl.sizing.arithmetic import Sizing
 from nostall.sysctl.sizing.need import Value

@@ -1,0 +1,202 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`nostall flows` on real connections through netem. These run on any flavour.
+
+Run the long ones on the instruction clock: on a busy host, an emulated CPU is itself the limit.
+"""
+
+import contextlib
+import os
+import re
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+import planted_flows
+from nostall.cli.flows import flows
+from nostall.errors import NostallError
+from nostall.flows import diag
+from nostall.proc import namespaces
+from nostall.process import run
+from nostall.sysctl.host import live
+from nostall_bench.net import network
+from operator_shell import ask, run_as_printed, without_root
+from planted_flows import KINDS, PORT, Case, place, planted, transfer
+from sysctl_host import blank_host
+
+# Slow and long paths cost the emulated CPU least.
+CASES = {kind: Case(kind, rate_mbit=30, share=0.15) for kind in KINDS} | {
+    case.kind: case
+    for case in (
+        Case("no-autotuning", 200, 30),
+        Case("rmem_max", 200, 60),
+        Case("wmem_max", 200, 60, "bbr"),
+        Case("no-scaling", 100, 30, ipv6=True),
+        Case("slow-reader", 30, 10, ipv6=True),
+        Case("slow-writer", 30, 10, "bbr"),
+        Case("cgroup", 300, 300, share=0.2),
+        Case("path", 30, 10),
+        Case("path-with-lowat", 100, 10, "bbr"),
+        Case("path-at-tcp_rmem", 30, 10),
+        Case("path-at-tcp_wmem", 30, 10),
+    )
+}
+# The end whose advice lifts each.
+LIFTED_AT = {
+    "tcp_rmem": "receiver",
+    "no-autotuning": "receiver",
+    "tcp_wmem": "sender",
+    "rmem_max": "receiver",
+    "wmem_max": "sender",
+    "no-scaling": "receiver",
+    "tcp_mem-low": "sender",
+    "tcp_mem": "receiver",
+}
+
+
+@pytest.fixture(scope="module")
+def net():
+    with planted_flows.path() as made:
+        yield made
+
+
+def both_ends(net, *options):
+    seen, status = ask(flows, "--all-namespaces", "--port", PORT, *options)
+    by_namespace = {flow["namespace"]: flow for flow in seen["flows"]}
+    return by_namespace[net.sender.name], by_namespace[net.receiver.name], status
+
+
+def from_inside(end, *options):
+    with namespaces.entered(place(end)):
+        seen, _ = ask(flows, *options)
+    return seen["flows"]
+
+
+def commands(flow):
+    return [advice["command"] for advice in flow["advice"] if advice["command"]]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_each_limit_is_named_from_both_ends_and_its_remedy_doubles_the_rate(net, case):
+    if case.kind == "cgroup" and "memory" not in Path("/proc/cgroups").read_text():
+        pytest.skip("this kernel has no memory cgroup")
+    right, lifted_at = KINDS[case.kind], LIFTED_AT.get(case.kind)
+    with contextlib.ExitStack() as stack:
+        if lifted_at:
+            stack.enter_context(blank_host())
+        cgroup = stack.enter_context(planted(net, case))
+        with transfer(net, case, cgroup):
+            sender, receiver, _ = both_ends(net)
+        for flow, limit in ((sender, right.sender), (receiver, right.receiver)):
+            print(os.uname().release, case.kind, flow["limit"], flow["evidence"])
+            assert flow["limit"] == limit or (not limit and "sysctl" not in "".join(commands(flow)))
+        assert sender["container"] == (f"docker:{cgroup.name[7:19]}" if cgroup else None)
+        if case.kind in ("cgroup", "fq-maxrate"):
+            shown = run_as_printed(*commands(sender))
+            assert (str(case.small_buffer // 4096 * 4096) if cgroup else "maxrate") in shown
+        if lifted_at:
+            run_as_printed(*commands(sender if lifted_at == "sender" else receiver))
+            assert_doubled(net, case, receiver["rate_bps"])
+
+
+def assert_doubled(net, case, before):
+    with transfer(net, case):
+        (after,) = from_inside(net.receiver, "--duration", 1.2)
+    print(f"remedy for {case.kind}: {before / 1e6:.3g} to {after['rate_bps'] / 1e6:.3g} Mb/s")
+    assert after["rate_bps"] >= 2 * before
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("end", "key"), [("receiver", "tcp_rmem"), ("sender", "tcp_wmem")])
+def test_sysctl_size_doubles_what_the_kernels_default_buffers_allow(net, end, key):
+    case, end = Case("defaults", 300, 1000), getattr(net, end)
+    with blank_host(), planted(net, case):
+        planted_flows.write(end, **{key: live.read(f"net/ipv4/{key}")})
+        with transfer(net, case):
+            (flow,) = from_inside(end)
+        assert flow["limit"] == ("receive-buffer" if key == "tcp_rmem" else "send-buffer")
+        (command,) = commands(flow)
+        assert "sysctl size" in command
+        with namespaces.entered(place(end)):
+            run_as_printed(command)
+            assert list(Path("/etc/sysctl.d").glob("*-nostall-buffers-sized.conf"))
+            assert_doubled(net, case._replace(kind=f"default {key}"), flow["rate_bps"])
+
+
+@pytest.mark.long
+def test_the_advised_congestion_control_doubles_a_lossy_flow(net):
+    case = CASES["loss"]
+    with blank_host(), planted(net, case):
+        with transfer(net, case):
+            (flow,) = from_inside(net.sender)
+        # Here the sender's namespace stands in for the host's, where any algorithm is allowed.
+        run("modprobe", "tcp_bbr")
+        live.write("net/ipv4/tcp_allowed_congestion_control", "reno cubic bbr")
+        with namespaces.entered(place(net.sender)):
+            run_as_printed(*commands(flow))
+            chosen = live.read("net/ipv4/tcp_congestion_control")
+        assert_doubled(net, case._replace(congestion=chosen), flow["rate_bps"])
+
+
+def test_a_reader_that_stopped_is_named_with_its_process_and_needs_no_root(net):
+    case = Case("slow-reader", 10, 10, share=0.001, ipv6=True)
+    with planted(net, case), transfer(net, case) as programs:
+        time.sleep(2)
+        sender, receiver, status = both_ends(net, "--duration", 2)
+        with namespaces.entered(place(net.receiver)), without_root():
+            (unprivileged,) = ask(flows, "--duration", 1)[0]["flows"]
+            with pytest.raises(NostallError, match="sudo"):
+                ask(flows, "--all-namespaces")
+        with namespaces.entered(place(net.receiver)):
+            told = run_as_printed(*commands(sender))
+        strangers = from_inside(net.receiver, "--duration", 0.5, "--peer", "2001:db8:9::/48")
+    assert (sender["limit"], receiver["limit"], status) == ("peer-window", "slow-reader", 0)
+    assert (sender["direction"], receiver["direction"]) == ("sending", "receiving")
+    assert [sender["pid"], receiver["pid"]] == [program.pid for program in programs]
+    assert sender["remote"] == receiver["local"] == f"[{network.RECEIVER_ADDRESS_V6}]:{PORT}"
+    assert (unprivileged["limit"], unprivileged["process"]) == ("slow-reader", None)
+    assert told.startswith("1.  slow-reader: ")
+    assert strangers == []
+
+
+def test_a_sample_holds_what_ss_shows(netns):
+    run("ip", "link", "set", "lo", "up")
+    with (
+        socket.create_server(("", PORT), family=socket.AF_INET6, dualstack_ipv6=True) as server,
+        socket.create_connection(("127.0.0.1", PORT)) as client,
+        server.accept()[0] as served,
+        contextlib.closing(diag.Diag()) as sockets,
+    ):
+        served.setsockopt(socket.SOL_SOCKET, planted_flows.SO_MAX_PACING_RATE, 125_000_000)
+        client.sendall(bytes(5000))
+        served.sendall(bytes(3000))
+        time.sleep(0.5)
+        (ours,) = (
+            each for each in sockets.in_states(diag.CARRYING_DATA) if each.local_port == PORT
+        )
+        sample = sockets.sample(ours)
+        shown = run("ss", "-tmiHn", f"sport = :{PORT}")
+        totals = {identity: (moved, queued) for moved, queued, _, identity, _ in sockets.traffic()}
+        served.close()
+        assert sockets.sample(ours) is None
+        socket.create_connection(("127.0.0.1", PORT)).close()
+        time.sleep(0.5)
+        assert "FIN-WAIT-2" in run("ss", "-tn")
+        assert len(list(sockets.traffic())) == 1  # only the end that has yet to close
+    assert str(ours.local) == f"127.0.0.1:{PORT}"
+    assert (sample.received, sample.unread, sample.acked) == (5000, 5000, 3000)
+    assert totals[ours.identity] == (8000, 5000)
+    assert sample.pacing_cap == 125_000_000
+    for pattern in (
+        rf"skmem:\(r{sample.receive_memory},rb{sample.receive_buffer},t\d+,tb{sample.send_buffer},",
+        rf" wscale:\d+,{sample.window_scale} ",
+        rf" mss:{sample.segment_size} ",
+        rf" cwnd:{sample.congestion_window} ",
+        rf" data_segs_out:{sample.segments_sent} ",
+        rf" rcv_ssthresh:{sample.window_threshold} ",
+        rf" minrtt:{sample.min_rtt_us / 1000:g} ",
+        rf" snd_wnd:{sample.peer_window}\b",
+    ):
+        assert re.search(pattern, shown), pattern

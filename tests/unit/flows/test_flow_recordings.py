@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Verdicts on samples that were recorded in the guest, where the limit was planted.
+
+The rules were tuned on the files named `tuning-*`. Those named `apart-*` were recorded with other
+seeds, and the rules were not changed to suit them. `pytest -s` prints the score.
+"""
+
+import pytest
+
+import flow_recordings
+from nostall.flows.limits import Cause
+from nostall.flows.verdict import assess
+from nostall.proc.records import FullCgroup
+
+ENDS = list(flow_recordings.load())
+# The one sysctl that each kind may be blamed on.
+CULPRITS = {
+    "tcp_rmem": Cause.TCP_RMEM,
+    "no-autotuning": Cause.NO_AUTOTUNING,
+    "tcp_wmem": Cause.TCP_WMEM,
+    "rmem_max": Cause.RMEM_MAX,
+    "wmem_max": Cause.WMEM_MAX,
+    "no-scaling": Cause.SCALING_OFF_HERE,
+    "tcp_mem-low": Cause.TCP_MEM,
+    "tcp_mem": Cause.TCP_MEM,
+}
+
+
+def cause_of(seen):
+    return assess(seen).verdict.cause
+
+
+def blames_wrongly(end, cause):
+    return cause.is_sysctl and (cause, cause.limit) != (CULPRITS.get(end.case.kind), end.right)
+
+
+def recorded(kind, side):
+    found = [end.seen for end in ENDS if (end.case.kind, end.end) == (kind, side)]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("group", ["tuning", "apart"])
+def test_at_least_95_in_100_are_right(group):
+    ends = [end for end in ENDS if end.file.startswith(group) and end.right]
+    scored = [(end, cause_of(end.seen).limit) for end in ends if end.reached]
+    missed = [(end.case, end.end, limit) for end, limit in scored if limit != end.right]
+    undecided = sum(limit == "unknown" for *_, limit in missed)
+    print(
+        f"\n{group}: {len(scored) - len(missed)} of {len(scored)} right, {undecided} unknown, "
+        f"{len(missed) - undecided} wrong; {len(ends) - len(scored)} never reached their limit"
+    )
+    assert scored
+    assert len(missed) <= 0.05 * len(scored), missed
+    assert len(scored) >= 0.9 * len(ends)
+
+
+def test_the_recordings_span_the_promised_paths_and_every_limit():
+    cases = [end.case for end in ENDS]
+    assert {case.rtt_ms for case in cases} >= {1, 10, 100, 300}
+    assert {case.rate_mbit for case in cases} >= {10, 100, 1000}
+    assert {case.congestion for case in cases} == {"cubic", "bbr"}
+    assert {cause_of(end.seen).limit for end in ENDS} >= {each.limit for each in Cause} - {
+        "unknown"
+    }
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(14), slice(-14, None), slice(None, None, 3)])
+def test_no_sysctl_is_blamed_wrongly_even_on_fewer_samples(part):
+    causes = [(end, cause_of(end.seen._replace(samples=end.seen.samples[part]))) for end in ENDS]
+    assert [(end.case, cause) for end, cause in causes if blames_wrongly(end, cause)] == []
+
+
+def test_both_ends_agree_on_direction_and_rate():
+    for sender, receiver in zip(ENDS[::2], ENDS[1::2]):
+        sent, received = assess(sender.seen), assess(receiver.seen)
+        assert (sent.direction, received.direction) == ("sending", "receiving")
+        if sender.case.kind in CULPRITS:
+            assert sent.rate == pytest.approx(received.rate, rel=0.25)
+            assert sent.rtt_us == pytest.approx(sender.case.rtt_ms * 1000, rel=0.2, abs=1000)
+
+
+def test_a_few_samples_are_no_evidence():
+    assert {cause_of(end.seen._replace(samples=end.seen.samples[:5])) for end in ENDS} == {
+        Cause.UNKNOWN
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "side", "cap"),
+    [("tcp_rmem", "receiver", "rmem_max"), ("tcp_wmem", "sender", "wmem_max")],
+)
+def test_a_buffer_that_two_sysctls_explain_is_blamed_on_neither(kind, side, cap):
+    for seen in recorded(kind, side):
+        both = seen.settings._replace(**{cap: getattr(seen.settings, kind)[2] // 2})
+        assert cause_of(seen._replace(settings=both)) is Cause.UNKNOWN
+
+
+def test_a_connection_older_than_its_raised_sysctl_is_not_blamed_on_the_program():
+    for seen in recorded("tcp_rmem", "receiver"):
+        raised = seen.settings._replace(tcp_rmem=(4096, 131072, 1 << 25), rmem_max=8192)
+        assert cause_of(seen._replace(settings=raised)) is Cause.UNKNOWN
+
+
+def test_a_cgroup_that_its_page_cache_fills_is_not_blamed():
+    cache = FullCgroup("/backup", 0.01)
+    for planted in (("slow-writer", "sender"), ("SO_SNDBUF", "sender"), ("SO_RCVBUF", "receiver")):
+        for seen in recorded(*planted):
+            assert cause_of(seen._replace(full_cgroup=cache)) is Cause.UNKNOWN
+    for seen in recorded("tcp_rmem", "receiver"):
+        assert cause_of(seen._replace(full_cgroup=cache)) is cause_of(seen)
+
+
+def test_a_squeezed_window_is_unknown_unless_memory_explains_it():
+    for seen in recorded("tcp_mem", "receiver"):
+        calm = seen._replace(memory=seen.memory._replace(used=0, pressure=False))
+        assert cause_of(calm) is Cause.UNKNOWN
+        assert cause_of(calm._replace(full_cgroup=FullCgroup("/app", 0))) is Cause.CGROUP

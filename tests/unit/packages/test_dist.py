@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall.pyz, on a real Python 3.9 that sees no other package, outside the checkout."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from nostall.cli.kernel import kernel
+from nostall.cli.main import COMMANDS
+from sysctl_image import ETC, plant
+
+ROOT = Path(__file__).parents[3]
+PYTHON = shutil.which("python3.9", path=f"{ROOT}/.venv/bin:{os.environ['PATH']}")
+
+IMPORT_EVERYTHING = """
+import importlib, pkgutil, sys
+sys.path.insert(0, sys.argv[1])
+import nostall
+for module in pkgutil.walk_packages(nostall.__path__, "nostall."):
+    if not module.name.endswith("__main__"):
+        print(importlib.import_module(module.name).__name__)
+"""
+
+
+def build(checkout, folder, **options):
+    command = [sys.executable, checkout / "scripts/dist.py", folder]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **options)
+    return folder / "nostall.pyz"
+
+
+@pytest.fixture(scope="module")
+def pyz(tmp_path_factory):
+    return build(ROOT, tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture
+def bare_python(tmp_path):
+    if not PYTHON:
+        pytest.skip("there is no python3.9: `make dev` unpacks one on Debian 12")
+
+    def run(*words, **options):
+        command = [PYTHON, "-I", "-S", *words]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def nostall(bare_python, pyz):
+    return lambda *words, **options: bare_python(pyz, *words, **options)
+
+
+def test_another_checkout_gives_the_same_bytes(pyz, tmp_path):
+    copy = tmp_path / "elsewhere"
+    for name in ("scripts", "tools", "patches", "modules", "sysctl.d", "build/wheels"):
+        shutil.copytree(ROOT / name, copy / name, copy_function=shutil.copyfile)
+    for name in ("pyproject.toml", "mypy-host.ini", "Kconfig.fragment", "LICENSE"):
+        shutil.copyfile(ROOT / name, copy / name)
+    plant(copy, {"tools/nostall/units.py~": "", "tools/nostall/__pycache__/a.pyc": ""})
+    again = build(copy, tmp_path, umask=0o077, env=os.environ | {"TZ": "UTC-9"})
+    assert again.read_bytes() == pyz.read_bytes()
+    subprocess.run(["sha256sum", "--check", "nostall.pyz.sha256"], cwd=tmp_path, check=True)
+
+
+def test_it_carries_the_licences(pyz):
+    names = zipfile.ZipFile(pyz).namelist()
+    licensed = {name.partition("-")[0] for name in names if "/LICENSE" in name}
+    assert licensed == {"click", "nostall", "tomli"}
+
+
+def test_every_module_imports(bare_python, pyz):
+    assert bare_python("-V").stdout.startswith("Python 3.9.")
+    imported = bare_python("-c", IMPORT_EVERYTHING, pyz).stdout.split()
+    assert {"nostall.sysctl.audit.rules.files", "nostall.trace.crypt"} <= set(imported)
+
+
+def test_it_knows_its_version_and_every_command(nostall):
+    assert nostall("--version").stdout == f"nostall, version {version('nostall')}\n"
+    for words, expected in (([], COMMANDS), (["kernel"], kernel.commands)):
+        listing = nostall(*words, "--help").stdout.partition("Commands:\n")[2]
+        assert [line.split()[0] for line in listing.splitlines()] == sorted(expected)
+
+
+@pytest.mark.parametrize("words", ["bench tcp --vm", "kernel build --series 6.1"])
+def test_the_labs_commands_say_what_they_need(nostall, words):
+    done = nostall(*words.split())
+    assert done.returncode == 2
+    assert "need Python 3.11" in done.stderr
+
+
+def test_a_sized_file_is_applied_audited_and_undone(nostall, tmp_path):
+    plant(tmp_path, {f"{ETC}/old.txt": "vm.swappiness = 1\n"})
+    host = "--kernel=6.12", "--ram=64GiB"
+    sized = nostall("sysctl", "size", "--rtt=300ms", "--rate=3Gbit", "--accept-stalls", *host)
+    assert nostall("sysctl", "apply", "-", "--root=.", input=sized.stdout).returncode == 0
+    waive = "sysctl", "waive", "--root=.", "--reason=Old", "--expires=2999-01-01", *host
+    assert nostall(*waive).returncode == 0
+    report = json.loads(nostall("sysctl", "audit", "--root=.", "--json", *host).stdout)
+    assert [each["code"] for each in report["waived"]] == ["huge-without-limit", "never-read"]
+    assert nostall("sysctl", "undo", "--root=.").returncode == 0
+    assert [file.name for file in (tmp_path / ETC).iterdir()] == ["old.txt"]
+
+
+def test_each_remedy_runs_as_printed(nostall):
+    job = "--rtt=300ms", "--rate=3.5 Gbit", "--flows=4", "--kernel=6.12", "--ram=5GiB"
+    printed = nostall("sysctl", "size", *job).stderr.splitlines()
+    remedies = [line for line in printed if line.startswith(" ")]
+    assert len(remedies) == 4
+    for remedy in remedies:
+        done = subprocess.run(remedy, shell=True, cwd="/", capture_output=True, text=True)
+        assert (done.returncode, "net.ipv4.tcp_rmem = " in done.stdout) == (0, True)
+
+
+def test_apply_rolls_back(nostall, tmp_path):
+    # The snapshot and the first file fit under this, and the second file does not.
+    most = (ROOT / "sysctl.d/60-nostall-buffers-long-fat-path-needs-patch.conf").stat().st_size - 1
+    first = plant(tmp_path, {f"{ETC}/61-nostall-collapse-limit.conf": "# mine\n"}) / ETC
+    done = nostall(
+        *("sysctl", "apply", "long-fat-path", "--root=."),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
+    )
+    assert done.returncode == 2
+    assert "File too large. Everything was put back" in done.stderr
+    assert [file.read_text() for file in first.iterdir()] == ["# mine\n"]
+
+
+def test_metrics(nostall):
+    printed = nostall("metrics").stdout
+    assert 'nostall_collector_success{collector="tcp"} 1' in printed
+    assert 'nostall_collector_success{collector="sysctl"} 1' in printed
+
+
+@pytest.mark.parametrize("command", ["doctor", "flows"])
+def test_the_host_is_examined(nostall, command):
+    done = nostall(command, "--duration=1", "--json")
+    assert done.returncode in (0, 1), done.stderr
+    assert json.loads(done.stdout)["format_version"] == 1
+
+
+def test_kernel_patch_reads_its_patches(nostall, kernel_source):
+    done = nostall("kernel", "patch", "--check", "--only=dm-crypt", kernel_source)
+    assert "drivers/md/dm-crypt.c" in done.stderr

@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What all `nostall bench` commands share."""
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nostall import paths
+from nostall.cli import pathtypes
+from nostall.cli.lab import options
+from nostall.errors import NostallError
+from nostall.kernel.folders import DEFAULT_SERIES
+from nostall.lab.build import current_kernel
+from nostall.lab.vm.initramfs import inside_lab
+from nostall.lab.vm.machine import CLOCKS
+from nostall.progress import say
+from nostall.text import printable
+from nostall_bench import harness, result
+from nostall_bench.harness import Harness, Settings
+from nostall_bench.records import AnyResult
+from nostall_bench.report import terminal, views
+from nostall_bench.run import in_lab, measuring
+from nostall_bench.run.countdown import Countdown
+from nostall_bench.run.journal import Journal
+
+
+def result_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--label", default="", help="Your name for this run.")(command)
+    return click.option(
+        "--out",
+        type=pathtypes.OUTPUT,
+        help="Where to save the raw result.  [default: a new file in results/]",
+    )(command)
+
+
+def harness_options(
+    command: Callable[..., None], lab_clock: str = Settings.lab_clock
+) -> Callable[..., None]:
+    for option in (
+        click.option(
+            "--yes", is_flag=True, help="Without --vm: change this machine without asking."
+        ),
+        result_options,
+        options.flavour,
+        options.series,
+        click.option(
+            "--clock", type=click.Choice(CLOCKS), help=f"With --vm.  [default: {lab_clock}]"
+        ),
+        click.option("--vm", is_flag=True, help="Run in the lab's guest, not on this machine."),
+    ):
+        command = option(command)
+    return command
+
+
+def command_for(chosen: Harness[Any, Any]) -> click.Command:
+    """The harness's own options, then those that say where it runs and where its result goes."""
+    own = chosen.command
+    assert own
+
+    def run(vm: bool = False, **given: Any) -> None:
+        assert own.callback
+        settings = own.callback(
+            **{str(each.name): given.pop(str(each.name)) for each in own.params}
+        )
+        run_harness(settings, vm=vm, **given)
+
+    if chosen.changes_machine:
+        callback = harness_options(run, chosen.settings.lab_clock)
+    else:
+        callback = result_options(run)
+    return click.command(
+        own.name,
+        params=list(own.params),
+        help=own.help,
+        epilog=own.epilog,
+        context_settings=own.context_settings,
+    )(callback)
+
+
+def _measure(
+    settings: Settings,
+    *,
+    series: str = DEFAULT_SERIES,
+    flavour: str = "lab",
+    vm: bool = True,
+    clock: str | None = None,
+    out: Path | None = None,
+    label: str = "",
+    yes: bool = False,
+) -> Journal:
+    chosen = harness.of(settings)
+    if chosen.changes_machine and not vm:
+        _check_may_run_here(settings, clock, yes)
+    journal = Journal(out or result.default_path(settings.harness), settings, label)
+    if journal.can_be_continued:
+        option = printable(f"--out {shlex.quote(str(journal.path))}")
+        say(f"Saving each run as it finishes. To continue later, add {option}")
+    if vm:
+        current_kernel(series, flavour)  # a build is not part of the time left
+    countdown = Countdown(journal.remaining)
+
+    def keep(part: AnyResult) -> None:
+        journal.add(part)
+        countdown.add(part)
+
+    with contextlib.closing(journal):
+        if vm:
+            in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, keep)
+        else:
+            with contextlib.closing(measuring.measure_in_parts(journal.remaining)) as parts:
+                for part in parts:
+                    keep(part)
+    return journal
+
+
+def collect(settings: Settings, **where: Any) -> Path:
+    """Run a harness, and return where its result is."""
+    return _measure(settings, **where).path
+
+
+def run_harness(settings: Settings, **where: Any) -> None:
+    journal = _measure(settings, **where)
+    with contextlib.redirect_stdout(sys.stderr if _is_stdout(journal.path) else sys.stdout):
+        terminal.show(views.of(journal.as_saved(), journal.path))
+
+
+def _is_stdout(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return path == paths.STANDARD or os.path.samestat(path.stat(), os.fstat(1))
+    return False
+
+
+def _check_may_run_here(settings: Settings, clock: str | None, yes: bool) -> None:
+    if clock:
+        raise NostallError("--clock chooses the guest's clock: add --vm")
+    if os.geteuid() != 0:
+        raise NostallError("running on this machine needs root: add --vm to use the lab's guest")
+    if not (yes or inside_lab()):
+        click.echo(f"Until it ends, this {settings.footprint}. It is meant for test VMs.", err=True)
+        if not (sys.stdin.isatty() and click.confirm("Run it on this machine?", err=True)):
+            raise NostallError("nothing was run: add --vm for the lab's guest, or --yes")

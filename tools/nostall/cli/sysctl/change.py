@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall sysctl apply, fix and undo"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from nostall import paths
+from nostall.cli.sysctl.common import refuse_shared_input, show, showing_refusals
+from nostall.cli.sysctl.options import (
+    PROFILES,
+    kernel_option,
+    patched_option,
+    ram_option,
+    root_option,
+    waivers_option,
+)
+from nostall.sysctl.audit import display
+from nostall.sysctl.change import advice, changeset, history, transaction
+from nostall.sysctl.files.arguments import read_files
+from nostall.sysctl.files.root import MAX_FILE_BYTES, Root
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import Target
+
+
+@click.command(epilog=PROFILES)
+@click.argument("profile", metavar="PROFILE|FILE")
+@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option("--force", is_flag=True, help="Go on despite warnings, such as a missing patch.")
+@root_option
+@patched_option
+@waivers_option
+def apply(
+    profile: str,
+    dry_run: bool,
+    force: bool,
+    image: Root | None,
+    patched: bool | None,
+    waivers: File | None,
+) -> None:
+    """Install a file in /etc/sysctl.d and set its values, all or nothing."""
+    refuse_shared_input([profile], waivers)
+    if patched is not None and not image:
+        raise click.UsageError("--patched and --unpatched are for an image: add --root.")
+    target = Target(image, waivers=waivers, patched=patched)
+    files = read_files([profile])
+    with showing_refusals(), contextlib.ExitStack() as stack:
+        wanted = changeset.prepare(files, target, force=force)
+        if not dry_run:
+            store = stack.enter_context(history.sole_writer(target, show))
+            # Another apply may have run before we had the lock.
+            wanted = changeset.prepare(files, target, force=force)
+        show(changeset.describe(wanted))
+        show(display.finding_lines(wanted.findings))
+        if wanted.is_empty:
+            click.echo("Nothing to change.")
+        elif dry_run:
+            click.echo("Dry run: nothing was changed.")
+        else:
+            transaction.commit(wanted, target, store)
+            click.echo(f"Applied. {advice.command(target, 'undo')} takes it back.")
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option("--guess", is_flag=True, help="Also correct misspelt keys, to the likeliest.")
+@click.option("--now", is_flag=True, help="Also set the values that change, in the running kernel.")
+@root_option
+@kernel_option
+@ram_option
+@patched_option
+@waivers_option
+def fix(
+    files: tuple[str, ...],
+    dry_run: bool,
+    guess: bool,
+    now: bool,
+    image: Root | None,
+    kernel: str | None,
+    ram: int | None,
+    patched: bool | None,
+    waivers: File | None,
+) -> None:
+    """Repair what has one right answer, in the host's files or in those named.
+
+    A FILE can also be a folder of *.conf files. Given a pipe or -, it prints the repaired text.
+    Exits with 1 if an error or a warning is left.
+    """
+    from nostall.sysctl.change.fixing import display as shown
+    from nostall.sysctl.change.fixing import plan as planning
+
+    refuse_shared_input(files, waivers)
+    target = Target(image, kernel, ram, waivers, patched)
+    if now and not target.is_running:
+        raise click.UsageError("--now is for the running kernel: leave out --root and --kernel.")
+    if stream := _only_stream(files):
+        content = paths.read(stream, MAX_FILE_BYTES)
+        plan, mended = planning.for_stream(str(stream), content, target, guess=guess)
+        show(shown.lines(plan, guessed=guess), err=not dry_run)
+        paths.write(paths.STANDARD, b"" if dry_run else mended)
+        sys.exit(int(bool(plan.left)))
+
+    plan = planning.prepare(files, target, guess=guess, now=now)
+    with contextlib.ExitStack() as stack:
+        if not dry_run and (plan.change.files or history.is_interrupted(target)):
+            of_host = plan.of_host and plan.of_host.after.draft != plan.of_host.before.draft
+            store = stack.enter_context(history.sole_writer(target, show, needs_root=bool(of_host)))
+            # Another command may have run before we had the lock.
+            plan = planning.prepare(files, target, guess=guess, now=now)
+        show(shown.lines(plan, guessed=guess))
+        if not plan.change.files:
+            click.echo("Nothing was changed." if plan.left else "Nothing to change.")
+        elif dry_run:
+            click.echo("Dry run: nothing was changed.")
+        else:
+            transaction.commit(plan.change, target, store, "fix")
+            click.echo(f"Repaired. {advice.command(target, 'undo')} takes it back.")
+    sys.exit(int(bool(plan.left)))
+
+
+def _only_stream(files: Sequence[str]) -> Path | None:
+    streams = [p for p in map(paths.given, files) if paths.is_nameless(p) or p.is_fifo()]
+    if streams and len(files) > 1:
+        raise click.UsageError("A pipe's repaired text is printed: give it alone.")
+    return streams[0] if streams else None
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option("--force", is_flag=True, help="Go on even if a file was edited since.")
+@root_option
+def undo(dry_run: bool, force: bool, image: Root | None) -> None:
+    """Take back the last apply or fix: its files and values. Repeat it to go further back."""
+    show(history.undo(Target(image), force=force, dry_run=dry_run) or ["Nothing to undo."])

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall sysctl"""
+
+from __future__ import annotations
+
+import json
+import sys
+
+import click
+
+from nostall.cli.sysctl.change import apply, fix, undo
+from nostall.cli.sysctl.common import refuse_shared_input, show
+from nostall.cli.sysctl.fleet import export, summary
+from nostall.cli.sysctl.options import (
+    PROFILES,
+    all_option,
+    json_option,
+    kernel_option,
+    patched_option,
+    ram_option,
+    root_option,
+    waivers_option,
+)
+from nostall.cli.sysctl.size import size
+from nostall.cli.sysctl.waive import waive
+from nostall.sysctl.audit import auditing, display
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import Target
+
+
+def finish(report: auditing.Report, as_json: bool, everything: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(report.as_json(), indent=2))
+    else:
+        show(display.report_lines(report, everything=everything))
+    sys.exit(int(report.failed))
+
+
+@click.group()
+def sysctl() -> None:
+    """See what a host will really run with, size it, change it, and take it back."""
+
+
+for _command in (apply, export, fix, size, summary, undo, waive):
+    sysctl.add_command(_command)
+
+
+@sysctl.command(epilog=PROFILES)
+@click.argument("files", nargs=-1, required=True, metavar="PROFILE|FILE...")
+@kernel_option
+@ram_option
+@patched_option
+@waivers_option
+@all_option
+@json_option
+def check(
+    files: tuple[str, ...],
+    kernel: str | None,
+    ram: int | None,
+    patched: bool | None,
+    waivers: File | None,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    """Lint files, as if they alone were in /etc/sysctl.d. Changes nothing.
+
+    With both --kernel and --ram, nothing is taken from this machine.
+    """
+    refuse_shared_input(files, waivers)
+    target = Target.for_files(kernel, ram, waivers)._replace(patched=patched)
+    finish(auditing.check(files, target), as_json, everything)
+
+
+@sysctl.command()
+@root_option
+@kernel_option
+@ram_option
+@patched_option
+@waivers_option
+@all_option
+@json_option
+def audit(
+    image: Root | None,
+    kernel: str | None,
+    ram: int | None,
+    patched: bool | None,
+    waivers: File | None,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    """Show what the host's files will really set, and what is wrong. Changes nothing."""
+    finish(auditing.audit(Target(image, kernel, ram, waivers, patched)), as_json, everything)

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""nostall sysctl waive"""
+
+from __future__ import annotations
+
+import datetime
+from pathlib import Path
+
+import click
+
+from nostall import paths
+from nostall.cli import pathtypes
+from nostall.cli.sysctl.options import (
+    PROFILES,
+    kernel_option,
+    patched_option,
+    ram_option,
+    read_waivers,
+    root_option,
+)
+from nostall.progress import say
+from nostall.sysctl.audit import auditing, waiver_matching, waivers
+from nostall.sysctl.audit.findings import CODES
+from nostall.sysctl.files import disk
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import Target
+from nostall.text import printable
+
+
+@click.command(epilog=PROFILES)
+@click.argument("files", nargs=-1, metavar="[PROFILE|FILE]...")
+@click.option("--reason", required=True, help="Why these findings may stay.")
+@click.option(
+    "--expires",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="YYYY-MM-DD",
+    help="The last day on which the waivers hold.",
+)
+@click.option(
+    "--code",
+    "codes",
+    multiple=True,
+    type=click.Choice([code for code in CODES if code not in waiver_matching.ABOUT_WAIVERS]),
+    metavar="CODE",
+    help="Only findings with this code, notes too. Can be repeated.",
+)
+@click.option("--key", "keys", multiple=True, help="Only findings on this key. Can be repeated.")
+@click.option(
+    "--waivers",
+    "out",
+    type=pathtypes.OUTPUT,
+    help=f"The file to add them to, or - to print them.  [default: the host's {waivers.HOST_FILE}]",
+)
+@root_option
+@kernel_option
+@ram_option
+@patched_option
+def waive(
+    files: tuple[str, ...],
+    reason: str,
+    expires: datetime.datetime | None,
+    codes: tuple[str, ...],
+    keys: tuple[str, ...],
+    out: Path | None,
+    image: Root | None,
+    kernel: str | None,
+    ram: int | None,
+    patched: bool | None,
+) -> None:
+    """Write waivers for today's errors and warnings, so that only new ones fail.
+
+    The findings are those of `audit`, or of `check` if files are given.
+    """
+    last_day = expires.date() if expires else None
+    if not reason.strip():
+        raise click.UsageError("--reason is empty: say why these findings may stay.")
+    if last_day and last_day < waivers.today():
+        raise click.UsageError(f"--expires {last_day} has passed: give a later day.")
+    if files and image:
+        raise click.UsageError("Give files, as for `check`, or --root, as for `audit`: not both.")
+    if files and kernel and ram and not out:
+        raise click.UsageError("With --kernel and --ram, `check` reads only --waivers: give that.")
+    root = image or Root()
+    if out is None:
+        before = waiver_matching.host_file(root)
+    else:
+        before = File(str(out)) if paths.is_stream(out) or not out.exists() else read_waivers(out)
+    if files:
+        report = auditing.check(
+            files, Target.for_files(kernel, ram, before)._replace(patched=patched)
+        )
+    else:
+        report = auditing.audit(Target(image, kernel, ram, before, patched))
+    subjects = waiver_matching.unwaived(report.findings, codes, keys)
+    if not subjects:
+        say("Nothing to waive.")
+        return
+    content = waivers.appended(before, (waivers.Waiver(s, reason, last_day) for s in subjects))
+    if out is None:
+        _write_for_host(root, content)
+    else:
+        paths.write(out, content)
+    for code, key, _, file in subjects:
+        say(f"Waived: {key or file or 'the host'} [{code}]")
+    say(printable(f"Added {len(subjects)} to {before.path}."))
+
+
+def _write_for_host(root: Root, content: bytes) -> None:
+    """Readable by all, whatever the umask, since `audit` needs no root."""
+    path = root.outside(root.resolve(waivers.HOST_FILE))
+    try:
+        disk.make_folders(path.parent)
+        disk.write(path, (disk.read(path) or disk.Entry())._replace(content=content))
+    except PermissionError:
+        remedy = "run this with sudo, or name another file with --waivers"
+        raise paths.PathError("write", path, "you have no permission to", remedy) from None

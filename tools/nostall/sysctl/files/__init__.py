@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Sysctl files: their syntax, where they come from, and reading and writing them."""
