@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nostall import paths
-from nostall.errors import NostallError
+from nostall.errors import NostallError, refuse_newer_format
 from nostall.text import printable, quoted
 from nostall_bench import harness, schema
 from nostall_bench.records import FORMAT_VERSION, AnyResult, Result
@@ -58,9 +58,8 @@ def parse(content: bytes, path: Path) -> AnyResult:
     except (ValueError, RecursionError) as error:
         raise refusal(path, f"is cut short or not JSON ({error})") from None
     version = document.get("format_version") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        complaint = f"has format {version}, and this release reads up to {FORMAT_VERSION}"
-        raise refusal(path, complaint, "upgrade nostall")
+    if isinstance(version, int):
+        refuse_newer_format(printable(str(path)), version, FORMAT_VERSION)
     if version != FORMAT_VERSION or "harness" not in document:
         lacking = "harness" if version == FORMAT_VERSION else f"format_version of {FORMAT_VERSION}"
         raise refusal(path, f"is not a benchmark result, as it has no {lacking}")

@@ -30,3 +30,16 @@ def own_command() -> str:
     if on_path and (os.geteuid() == 0 or str(started.parent) in _ON_EVERY_PATH):
         return "nostall"
     return shlex.quote(str(started))
+
+
+def nostall(*words: str) -> str:
+    return f"{own_command()} {shlex.join(words)}"
+
+
+def as_this_user(command: str) -> str:
+    """Under sudo, the shell that it will be pasted into is not root's."""
+    return f"sudo {command}" if os.geteuid() == 0 and "SUDO_UID" in os.environ else command
+
+
+def as_root(command: str, is_root: bool) -> str:
+    return as_this_user(command) if is_root else f"sudo {command}"

@@ -118,7 +118,7 @@ def write(path: Path, content: bytes) -> None:
         if _passes_through(target):
             _write_through(target, content)
         else:
-            files.write_atomically(target, content, like=target.stat() if target.exists() else None)
+            files.write_atomically(target, content, files.metadata_of(target))
 
 
 def _check_replaceable(path: Path, target: Path) -> None:
@@ -133,7 +133,7 @@ def _check_replaceable(path: Path, target: Path) -> None:
             raise PathError("write", path, reason) from None
         if target.exists():
             try:
-                files.copy_owner_and_mode(target.stat(), trial.fileno())
+                files.set_metadata(trial.fileno(), files.metadata_of(target))
             except PermissionError:
                 reason = "only root can replace it and keep its owner and group"
                 raise PathError("write", path, reason, "remove it first") from None

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Times, rates and sizes as people type them. A bare number is ambiguous, so it is refused."""
+"""Times, rates and sizes as people type and read them. A bare number is ambiguous, and refused."""
+
+from __future__ import annotations
 
 import re
 
@@ -41,6 +43,21 @@ def show_bytes(count: float) -> str:
             return f"{count:.4g} {unit}"
         count /= 1024
     return f"{count:.4g} TiB"
+
+
+def show_ns(nanoseconds: float | None) -> str:
+    """To three digits. None, for what was not measured, is a dash."""
+    if nanoseconds is None:
+        return "-"
+    rounded = float(f"{nanoseconds:.3g}")
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if rounded >= size:
+            return f"{rounded / size:g} {unit}"
+    return f"{rounded:g} ns"
+
+
+def show_us(microseconds: float) -> str:
+    return show_ns(microseconds * 1000)
 
 
 def _split(text: str, examples: str) -> tuple[float, str]:

@@ -5,7 +5,7 @@ import statistics
 
 from rich.console import RenderableType
 
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.connect.runs import AFTER, BEFORE, Run, bands_within
 from nostall_bench.connect.settings import ConnectSettings
 from nostall_bench.records import Result
@@ -60,7 +60,7 @@ def series(result: Result[Run]) -> list[Series]:
 def render(result: Result[Run]) -> list[RenderableType]:
     lines = WORDS.keyed(curves(result))
     rows = [
-        (str(count), *(duration(line[count]) for line in lines.values()))
+        (str(count), *(show_ns(line[count]) for line in lines.values()))
         for count in next(iter(lines.values()), ())
     ]
     return ["Median time of connect()", tables.table(("Connections", *lines), rows)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.figures import Figures, Grid
 from nostall_bench.crypt.runs import Run
@@ -21,10 +21,6 @@ HEADINGS = ("With", "Throughput", "Gain", "Mean", "p50", "p99", "p99.9", "CPU")
 PROFILE_ROWS = 20
 
 
-def _time(nanoseconds: float | None) -> str:
-    return "-" if nanoseconds is None else duration(nanoseconds)
-
-
 def _cell_table(result: Result[Run], cell: Cell, row: dict[str, Figures]) -> RenderableType:
     def speed(rate: float) -> tuple[str, str]:
         gain = f"{rate / row['default'].bytes_per_second:.2f}x" if "default" in row else "-"
@@ -33,7 +29,7 @@ def _cell_table(result: Result[Run], cell: Cell, row: dict[str, Figures]) -> Ren
     lines = []
     for variant, each in WORDS.keyed(row).items():
         times = each.mean_ns, *map(each.percentile_ns, (50, 99, 99.9)), each.cpu_ns
-        lines.append((variant, *speed(each.bytes_per_second), *map(_time, times)))
+        lines.append((variant, *speed(each.bytes_per_second), *map(show_ns, times)))
     if "plain" in row and (limit := figures.ceiling(result, cell, row["plain"].bytes_per_second)):
         lines.append(("(ceiling)", *speed(limit)))
     return tables.table(HEADINGS, lines)

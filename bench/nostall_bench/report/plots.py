@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench import harness
 from nostall_bench.harness import Plot
 from nostall_bench.records import AnyResult, Latency
@@ -65,7 +65,7 @@ def as_durations(axis: Axis) -> None:
 
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high / low > 100 else (1, 2, 5), numticks=12))
-    axis.set_major_formatter(lambda value, _: duration(value))
+    axis.set_major_formatter(lambda value, _: show_ns(value))
     axis.set_minor_formatter("")
 
 

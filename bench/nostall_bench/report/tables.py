@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nostall import stats
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.records import AnyResult, Latency
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Metric, Series
@@ -120,7 +120,7 @@ def histograms(latencies: Mapping[str, Latency]) -> Table:
         ("Time", *latencies),
         [
             (
-                f"{duration(low)} to {duration(high + 1)}",
+                f"{show_ns(low)} to {show_ns(high + 1)}",
                 *(str(column.get((low, high), "")) for column in counts),
             )
             for low, high in sorted(set().union(*counts))

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from nostall import locks, process
-from nostall.errors import NostallError
+from nostall.errors import NostallError, refuse_newer_format
 from nostall.files import write_atomically
 from nostall.progress import say
 from nostall.sysctl.host import live
@@ -80,8 +80,7 @@ def _marked(mark: str) -> list[int]:
 
 def _clean_up() -> None:
     notes = json.loads(NOTES.read_bytes())
-    if notes["format_version"] > FORMAT_VERSION:
-        raise NostallError(f"a newer nostall left {NOTES}: run that release again, or reboot")
+    refuse_newer_format(NOTES, notes["format_version"], FORMAT_VERSION)
     say("Cleaning up after a run that was killed")
     deadline = time.monotonic() + EXIT_SECONDS
     while (left := _marked(notes["mark"])) and time.monotonic() < deadline:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.console import RenderableType
 
 from nostall.sysctl.files.profiles import COLLAPSE_LIMIT_KEY
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables
 from nostall_bench.tcp import scenario
@@ -83,7 +83,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
     rows = [
         (
             f"{each.limit} bytes",
-            *(duration(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)),
+            *(show_ns(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)),
         )
         for each in trials(result["runs"])
     ]
@@ -92,7 +92,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
 
 def verdict(result: Result[Run]) -> list[str]:
     budget_ns, tried = CalibrationSettings.of(result).budget_ns, trials(result["runs"])
-    budget = f"{duration(budget_ns)} on the {tables.clock(result)}"
+    budget = f"{show_ns(budget_ns)} on the {tables.clock(result)}"
     if chosen := best(tried, budget_ns):
         return [f"For stalls of at most {budget}: {COLLAPSE_LIMIT_KEY} = {chosen.limit}"]
     if all(trial.whole_ns for trial in tried):

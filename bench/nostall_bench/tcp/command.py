@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The options of `nostall bench tcp` and `reader`, and the settings that they give."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 import click
 
+from nostall import units
+from nostall.errors import NostallError
 from nostall.ranges import FiniteRange
 from nostall_bench.tcp.events import settings as events
 from nostall_bench.tcp.rows import MIB, ROWS, SUITES, Row
@@ -20,16 +21,16 @@ from nostall_bench.tcp.settings import (
 )
 
 SECONDS = click.IntRange(1, 600)
-UNITS_NS = {"us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
 
 
 def _budget_ns(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    parts = re.fullmatch(r"\s*(\d{1,7}(?:\.\d+)?|\.\d+)\s*(\w+)\s*", text.lower())
-    if not parts or parts[2] not in UNITS_NS:
-        raise click.BadParameter(f"{text!r} is not a time: write it as 1ms, 0.5ms or 500us.")
-    if not 10**4 <= (budget := round(float(parts[1]) * UNITS_NS[parts[2]])) <= 10**9:
+    try:
+        budget = round(units.seconds(text) * 10**9)
+    except NostallError:
+        raise click.BadParameter(f"{text!r} is not a time: write it as 1ms or 500us.") from None
+    if not 10**4 <= budget <= 10**9:
         raise click.BadParameter("give a time from 10us to 1s.")
     return budget
 

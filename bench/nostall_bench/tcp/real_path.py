@@ -14,7 +14,7 @@ from nostall.progress import say
 from nostall.sysctl.files import profiles
 from nostall.sysctl.host import live
 from nostall.trace.bpftrace import TracerError
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.net import reader
 from nostall_bench.net.transfer import rate_mbit
 from nostall_bench.records import Batches, Result
@@ -107,5 +107,5 @@ def verdict(result: Result[PathRun]) -> list[str]:
     if not (collapsed := run["counters"].get("TcpExtTCPRcvCollapsed")):
         return ["Nothing collapsed on this path, so the limit plays no part."]
     longest = figures.longest_ms(run)
-    stall = f", and the longest stall took {duration(longest * 1e6)}" if longest else ""
+    stall = f", and the longest stall took {show_ns(longest * 1e6)}" if longest else ""
     return [f"{collapsed} packets were collapsed{stall}."]

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from nostall.errors import NostallError
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench import result
 
 
@@ -36,7 +36,7 @@ def test_a_file_saved_again_on_windows_opens(tcp, shown, encoding):
         (lambda saved: b"\xff\x00\xfe", "not JSON"),
         (lambda saved: [saved], "not a benchmark result"),
         (lambda saved: {"format_version": 1}, "not a benchmark result"),
-        (lambda saved: saved | {"format_version": 2}, "upgrade nostall"),
+        (lambda saved: saved | {"format_version": 2}, "newer nostall"),
         (lambda saved: saved | {"harness": "other"}, "another harness"),
         (lambda saved: saved | {"runs": [{}]}, "damaged"),
         (lambda saved: bytes(result.MAX_FILE_BYTES + 1), "over 64 MiB"),
@@ -52,4 +52,4 @@ def test_a_bad_file_is_refused_with_the_cause(tcp, shown, damage, complaint):
     [(512, "512 ns"), (999_700, "1 ms"), (483_210, "483 us"), (2.5e9, "2.5 s")],
 )
 def test_durations(nanoseconds, text):
-    assert duration(nanoseconds) == text
+    assert show_ns(nanoseconds) == text

@@ -8,7 +8,7 @@ import pytest
 from flow_recordings import MACHINE, recorded_flows
 from nostall.doctor import display, examination, findings, network, volumes
 from nostall.doctor.checks import tcp_host
-from nostall.doctor.tcp_state import Counts, Destination, Stack
+from nostall.doctor.tcp_state import Counts, Destination, TcpState
 from nostall.errors import NostallError
 from nostall.flows.diag import Listener, Socket
 from nostall.flows.limits import Cause
@@ -18,7 +18,9 @@ from nostall.flows.tunables import HostKeys
 from nostall.proc import namespaces
 
 QUIET = Counts({}, ())
-HEALTHY = Stack(namespaces.OWN, QUIET, QUIET, 4096, (32768, 60999), None, 10, 65536, 6 << 20, None)
+HEALTHY = TcpState(
+    namespaces.OWN, QUIET, QUIET, 4096, (32768, 60999), None, 10, 65536, 6 << 20, None
+)
 CALM = Memory(1 << 20, (100 << 20, 200 << 20, 300 << 20), False)
 PORT_80 = Socket(socket.AF_INET, (80).to_bytes(2, "big") + bytes(46))
 FLOWS = recorded_flows()

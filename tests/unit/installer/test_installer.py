@@ -165,7 +165,7 @@ def test_a_record_of_version_1_opens_and_a_later_one_is_refused(host):
     plant(host, {"record": '{"format_version": 1, "made_folders": ["/usr/lib/dracut"]}'})
     assert list(map(str, storing.made_folders())) == ["/usr/lib/dracut"]
     plant(host, {"record": '{"format_version": 2}'})
-    with pytest.raises(NostallError, match="a later nostall"):
+    with pytest.raises(NostallError, match="newer nostall"):
         storing.made_folders()
 
 

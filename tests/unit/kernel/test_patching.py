@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from nostall.cli.kernel import kernel
 from nostall.errors import CheckFailedError, NostallError
+from nostall.files import create
 from nostall.kernel import folders as series
 from nostall.kernel import manifest, retired
 from nostall.kernel.patchset import Patch, parse_hooks
@@ -76,15 +77,15 @@ def test_a_missing_file_is_named(kernel_source, patch):
 
 
 def test_a_full_disk_changes_nothing(kernel_source, patch, monkeypatch):
-    write = Path.write_bytes
+    write = create
 
-    def fill_up(path, content):
-        write(path, content)
+    def fill_up(path, content, metadata):
+        write(path, content, metadata)
         if "b.c" in path.name:
             raise OSError(28, "No space left on device")
 
     before = files(kernel_source)
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr("nostall.files.create", fill_up)
     with pytest.raises(NostallError, match="No space left"):
         patch()
     assert files(kernel_source) == before
@@ -126,13 +127,13 @@ def test_new_files_come_and_go_and_stripped_folders_stay_away(kernel_source, pat
 
 @pytest.mark.usefixtures("with_new_files")
 def test_a_full_disk_leaves_no_new_folder(kernel_source, patch, monkeypatch):
-    def fill_up(path, content):
+    def fill_up(path, content, metadata):
         if "new.c" in path.name:
             raise OSError(28, "No space left on device")
         path.touch()
 
     before = files(kernel_source)
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr("nostall.files.create", fill_up)
     with pytest.raises(NostallError, match="No space left"):
         patch()
     assert files(kernel_source) == before

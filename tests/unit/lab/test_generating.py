@@ -58,7 +58,9 @@ def test_a_patch_has_real_context_and_git_takes_it(generate, own_source, kernel_
     generate()
     patches = folders.patches_in(folders.series_dir("6.12"))
     assert [file.name for file in patches] == ["0001-tcp-slice.patch", "0002-dm-crypt-inline.patch"]
-    assert folders.patches_for("5.10", "dm-crypt") == []
+    assert [file.name for file in folders.patches_in(folders.series_dir("5.10"))] == [
+        patches[0].name
+    ]
     text = patches[1].read_text()
     assert "12:00:01 +0000\nSubject: [PATCH] dm-crypt: inline\n\nWhy.\n---\n b.c    | 1 +\n" in text
     assert "@@ -8,6 +8,7 @@\n  8\n  9\n  10\n+new\n  11\n  12\n  13\n" in text

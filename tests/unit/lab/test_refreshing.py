@@ -64,7 +64,7 @@ def test_an_edit_reaches_the_source_the_other_variants_and_every_folder(tree):
         "dm-crypt/01-inline/hooks": HOOKS.replace("inline", "better"),
         "dm-crypt/01-inline/files/new.c": "newer\n",
     }
-    assert "+better" in folders.patches_for("6.1", "dm-crypt")[0].read_text()
+    assert "+better" in (folders.series_dir("6.1") / "0002-dm-crypt-inline.patch").read_text()
     assert nostall("refresh", tree, "--check") == ""
 
 

@@ -3,8 +3,9 @@ import itertools
 
 import pytest
 
+from nostall import units
 from nostall.errors import CheckFailedError, NostallError
-from nostall.sysctl import sizing, units
+from nostall.sysctl import sizing
 from nostall.sysctl.files import profiles
 from sysctl_image import ETC, as_json, audited, nostall, notes, problems
 

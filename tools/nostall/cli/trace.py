@@ -18,7 +18,8 @@ from nostall import paths
 from nostall.cli import pathtypes
 from nostall.text import printable
 from nostall.trace import collapse, connect, crypt, window
-from nostall.trace.common import Trace, duration
+from nostall.trace.common import Trace
+from nostall.units import show_ns
 
 FORMAT_VERSION = 1
 BAR_WIDTH = 40
@@ -41,17 +42,17 @@ def _lines(seen: Trace) -> Iterator[str]:
     for name, buckets in seen.histograms.items():
         yield from ("", f"Time: {name}") if buckets else ()
         for bucket in buckets:
-            span = f"{duration(bucket['min_ns'])} to {duration(bucket['max_ns'] + 1)}"
+            span = f"{show_ns(bucket['min_ns'])} to {show_ns(bucket['max_ns'] + 1)}"
             bar = "#" * round(BAR_WIDTH * bucket["count"] / max(b["count"] for b in buckets))
             yield f"{span:>20} {bucket['count']:9} {bar}"
     if seen.mean_ns:
-        parts = (f"{part} {duration(ns)}" for part, ns in seen.mean_ns.items())
+        parts = (f"{part} {show_ns(ns)}" for part, ns in seen.mean_ns.items())
         yield from ("", f"Mean for a request: {', '.join(parts)}")
     yield from ("", "The longest call of each of the worst connections:") if seen.worst else ()
     for event in seen.worst:
         owner = f"{printable(event['process'])} (pid {event['pid']})" if event["pid"] else "?"
         yield (
-            f"{duration(event['ns']):>9}  {event['local']} from {event['remote']}, {owner}, "
+            f"{show_ns(event['ns']):>9}  {event['local']} from {event['remote']}, {owner}, "
             f"uid {event['uid']}, {event['queued_bytes'] / 2**20:.1f} MiB queued: "
             f"{window.EVENTS[event['event']]}"
         )

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nostall import advice
 from nostall.crypt.table import NO_WORKQUEUE
 from nostall.crypt.volume import Volume
 
@@ -66,7 +67,7 @@ def upstream_flags(volume: Volume) -> Advice:
 
 
 def _on_queues(volume: Volume) -> Iterator[Advice]:
-    turn_on = shlex.join(["nostall", "crypt", "inline", volume.name, "on", "--persist"])
+    turn_on = advice.nostall("crypt", "inline", volume.name, "on", "--persist")
     if volume.force_inline:
         if "force_inline" in volume.options:
             text = "cryptsetup cannot manage this table. Reopen the volume and use the switch."

@@ -49,7 +49,7 @@ def _places() -> tuple[list[Namespace], list[str]]:
 
 def judge(
     watch: sampling.Watch,
-    stacks: list[tcp_state.Stack],
+    stacks: list[tcp_state.TcpState],
     listening: Mapping[int, Owner],
     machine: Machine,
 ) -> Part:

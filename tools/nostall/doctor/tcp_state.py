@@ -30,7 +30,7 @@ class Destination(NamedTuple):
     ports: int
 
 
-class Stack(NamedTuple):
+class TcpState(NamedTuple):
     namespace: Namespace
     before: Counts
     after: Counts
@@ -55,11 +55,11 @@ def counts(namespace: Namespace) -> Counts:
         return Counts(totals, tuple(sockets.listeners()))
 
 
-def read(namespace: Namespace, before: Counts) -> Stack:
+def read(namespace: Namespace, before: Counts) -> TcpState:
     after = counts(namespace)
     with namespaces.entered(namespace), contextlib.closing(Diag()) as sockets:
         port_range = numbers("net.ipv4.ip_local_port_range")
-        return Stack(
+        return TcpState(
             namespace,
             before,
             after,

@@ -35,18 +35,12 @@ def examine(machine: Machine) -> Part:
     )
 
 
-def _as_root(command: str, machine: Machine) -> str:
-    if command.startswith("nostall "):
-        command = machine.program + command.removeprefix("nostall")
-    return machine.as_root(command)
-
-
 def _module_finding(problem: loaded.Problem, machine: Machine) -> Finding:
     evidence, _, steps = problem.text.partition("\n")
     if steps or not problem.command:
-        advice = Advice("This has the details.", _as_root("nostall crypt status", machine))
+        advice = Advice("This has the details.", machine.as_root(f"{machine.program} crypt status"))
     else:
-        advice = Advice("Once the cause is gone, install it.", _as_root(problem.command, machine))
+        advice = Advice("Once the cause is gone, install it.", machine.as_root(problem.command))
     return Finding("crypt-module", evidence, advice)
 
 
@@ -57,7 +51,7 @@ def judge(volumes: Sequence[Volume], cpu_has_aes: bool | None, machine: Machine)
             skips_queues = each.code == "force-inline" and has_upstream_flags(volume)
             if each.code in _FAULTS and not skips_queues:
                 command = each.command or shlex.join(["nostall", "crypt", "status", volume.name])
-                advice = Advice(each.text, _as_root(command, machine))
+                advice = Advice(each.text, machine.as_root(command))
                 findings.append(Finding("crypt", _FAULTS[each.code].format(volume.name), advice))
     return Part(findings, patches={"dm-crypt": _patch(volumes)})
 

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator
 import click
 
 from nostall.advice import Advice
-from nostall.flows.limits import show_rate, show_time
+from nostall.flows.limits import show_rate
 from nostall.flows.report import Flow, Report
 from nostall.text import printable
+from nostall.units import show_us
 
 INDENT = "    "
 
@@ -54,7 +55,7 @@ def report_lines(report: Report) -> Iterator[str]:
         cause = flow.found.verdict.cause
         limit = click.style(cause.limit, bold=True, fg="yellow" if flow.is_finding else None)
         place = f"{number}.".ljust(len(INDENT) - 1)
-        yield f"{place} {limit}: {who(flow)} {what(flow)}, RTT {show_time(flow.found.rtt_us)}"
+        yield f"{place} {limit}: {who(flow)} {what(flow)}, RTT {show_us(flow.found.rtt_us)}"
         yield wrapped(flow.found.verdict.evidence)
         if (first := advised.setdefault(tuple(flow.advice), number)) < number:
             yield f"{INDENT}The next step is as for {first}."

@@ -93,9 +93,3 @@ def show_rate(bytes_per_second: float) -> str:
             return f"{bits:.3g} {unit}"
         bits /= 1000
     return f"{bits:.3g} Gb/s"
-
-
-def show_time(microseconds: float) -> str:
-    return (
-        f"{microseconds / 1e3:.3g} ms" if microseconds < 999_500 else f"{microseconds / 1e6:.3g} s"
-    )

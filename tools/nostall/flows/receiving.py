@@ -4,10 +4,10 @@
 from __future__ import annotations
 
 from nostall.flows import limits
-from nostall.flows.limits import Cause, Verdict, show_rate, show_time, unknown
+from nostall.flows.limits import Cause, Verdict, show_rate, unknown
 from nostall.flows.records import Observation, Sample
 from nostall.flows.span import Span
-from nostall.units import show_bytes
+from nostall.units import show_bytes, show_us
 
 # A flow that its window limits brings one window each round trip. Measured against the path's
 # least round trip, a full path's queue lowers that share, and so cannot pass for a small buffer.
@@ -84,7 +84,7 @@ def _memory(symptom: str, seen: Observation) -> Verdict | None:
 def _window_bound(seen: Observation, span: Span, window: float) -> Verdict:
     last, settings = span.last, seen.settings
     buffer = last.receive_buffer
-    filled = f"A full window of {show_bytes(window)} arrives every {show_time(_least_rtt(span))}"
+    filled = f"A full window of {show_bytes(window)} arrives every {show_us(_least_rtt(span))}"
     if last.window_scale is None and window > 0.9 * UNSCALED_WINDOW:
         cause = Cause.SCALING_OFF_ELSEWHERE if settings.window_scaling else Cause.SCALING_OFF_HERE
         return Verdict(cause, f"{filled}, the most there is without window scaling.")

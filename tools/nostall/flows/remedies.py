@@ -7,6 +7,7 @@ import os
 import shlex
 from typing import NamedTuple
 
+from nostall import advice
 from nostall.advice import Advice, own_command
 from nostall.flows import tunables
 from nostall.flows.records import Memory
@@ -33,7 +34,7 @@ class Machine(NamedTuple):
     def as_root(self, command: str, namespace: Namespace = namespaces.OWN) -> str:
         if namespace != namespaces.OWN:
             command = f"nsenter {shlex.quote(f'--net={namespace.path}')} {command}"
-        return command if self.is_root else f"sudo {command}"
+        return advice.as_root(command, self.is_root)
 
     def inside(self, command: str, namespace: Namespace) -> str:
         """For a command that needs no root of its own."""

@@ -4,11 +4,11 @@
 from __future__ import annotations
 
 from nostall.flows import limits
-from nostall.flows.limits import Cause, Verdict, show_rate, show_time, unknown
+from nostall.flows.limits import Cause, Verdict, show_rate, unknown
 from nostall.flows.receiving import UNSCALED_WINDOW
 from nostall.flows.records import Observation, Sample
 from nostall.flows.span import Span
-from nostall.units import show_bytes
+from nostall.units import show_bytes, show_us
 
 # The round trip as a multiple of its minimum. Between the two, a queue is neither sure nor out.
 QUEUED = 1.3
@@ -200,8 +200,8 @@ def _path(seen: Observation, span: Span) -> Verdict | None:
     if _delay(span) >= QUEUED and (_delay(span) - 1) * span.last.min_rtt_us > OWN_BURST_US:
         return Verdict(
             Cause.PATH,
-            f"The round trip has grown from {show_time(span.last.min_rtt_us)} to "
-            f"{show_time(span.median(lambda s: s.rtt_us))}, so packets queue on the way.",
+            f"The round trip has grown from {show_us(span.last.min_rtt_us)} to "
+            f"{show_us(span.median(lambda s: s.rtt_us))}, so packets queue on the way.",
         )
     estimate = span.median(lambda s: s.bbr_estimate)
     # Held down by its buffer or its writer, BBR takes the rate that it gets for the path's.

@@ -6,9 +6,10 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from nostall.flows import receiving, sending
-from nostall.flows.limits import Verdict, show_time, unknown
+from nostall.flows.limits import Verdict, unknown
 from nostall.flows.records import Observation
 from nostall.flows.span import Span
+from nostall.units import show_us
 
 LEAST_SAMPLES = 12
 LEAST_ROUND_TRIPS = 4
@@ -35,7 +36,7 @@ def assess(seen: Observation) -> Assessment:
     elif moved + waiting < LEAST_BYTES:
         verdict = unknown("It moved too little to run into any limit.")
     elif span.seconds * 1e6 < LEAST_ROUND_TRIPS * span.last.min_rtt_us:
-        verdict = unknown(f"A round trip takes {show_time(rtt)}: sample for longer.")
+        verdict = unknown(f"A round trip takes {show_us(rtt)}: sample for longer.")
     else:
         verdict = (sending if sends else receiving).judge(seen)
     return Assessment("sending" if sends else "receiving", moved / span.seconds, rtt, verdict)

@@ -4,11 +4,11 @@
 from __future__ import annotations
 
 import platform
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nostall import advice
 from nostall.crypt import persist
 from nostall.crypt.devices import Device
 from nostall.installer import places
@@ -46,7 +46,7 @@ def _which(in_use: bool) -> str:
 
 
 def _install(release: str) -> str:
-    return shlex.join(["nostall", "kernel", "module", "--install", "--release", release])
+    return advice.nostall("kernel", "module", "--install", "--release", release)
 
 
 def _text(file: Path) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from nostall import initramfs
-from nostall.errors import NostallError
-from nostall.files import write_atomically
+from nostall.errors import refuse_newer_format
+from nostall.files import Metadata, write_atomically
 from nostall.installer import places
 
 FORMAT_VERSION = 1
@@ -26,8 +26,7 @@ def made_folders() -> set[Path]:
         record = json.loads(places.RECORD.read_bytes())
     except (FileNotFoundError, ValueError):  # a power cut can leave it empty
         return set()
-    if record["format_version"] > FORMAT_VERSION:
-        raise NostallError(f"a later nostall wrote {places.RECORD}: use that one")
+    refuse_newer_format(places.RECORD, record["format_version"], FORMAT_VERSION)
     return set(map(Path, record["made_folders"]))
 
 
@@ -49,9 +48,7 @@ def _store(file: Path, content: bytes | None) -> None:
     if content is None:
         file.unlink(missing_ok=True)
         return
-    write_atomically(file, content)
-    if content.startswith(b"#!"):
-        file.chmod(0o755)
+    write_atomically(file, content, Metadata(0o755 if content.startswith(b"#!") else None))
 
 
 def change(files: Mapping[Path, bytes | None], releases: Sequence[str]) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import signal
 from collections.abc import Mapping
 from pathlib import Path
 
+from nostall import files
 from nostall.errors import NostallError
 from nostall.kernel.patchset import is_script
 from nostall.text import decode
@@ -53,27 +53,23 @@ def _prepare(file: Path, content: bytes | None, tidy: contextlib.ExitStack) -> P
     """A removal gets an empty file, which proves that its folder is writable."""
     for folder in reversed([each for each in file.parents if not each.exists()]):
         folder.mkdir()
-        tidy.callback(_remove, folder)
-        _own_like(folder, folder.parent)
-    beside = file.with_name(f".{file.name}.nostall")
-    beside.unlink(missing_ok=True)
-    tidy.callback(_remove, beside)
-    beside.write_bytes(content or b"")
-    if file.exists():
-        shutil.copymode(file, beside)
-    elif is_script(decode(content or b"")):
+        tidy.callback(_remove_if_empty, folder)
+        if owner := _owner_like(folder.parent):
+            os.chown(folder, *owner)
+    beside = tidy.enter_context(files.beside(file, f".{file.name}.nostall"))
+    owner = _owner_like(file if file.exists() else file.parent)
+    files.create(beside, content or b"", files.metadata_of(file)._replace(owner=owner))
+    if not file.exists() and is_script(decode(content or b"")):
         mode = beside.stat().st_mode
         beside.chmod(mode | (mode & 0o444) >> 2)
-    _own_like(beside, file if file.exists() else file.parent)
     return beside
 
 
-def _own_like(path: Path, model: Path) -> None:
-    if os.geteuid() == 0:
-        os.chown(path, model.lstat().st_uid, model.lstat().st_gid)
+def _owner_like(model: Path) -> tuple[int, int] | None:
+    """Only root can give a file away."""
+    return (model.lstat().st_uid, model.lstat().st_gid) if os.geteuid() == 0 else None
 
 
-def _remove(path: Path) -> None:
-    """A file that was renamed is gone, and a folder that it went to is not empty."""
+def _remove_if_empty(folder: Path) -> None:
     with contextlib.suppress(OSError):
-        path.rmdir() if path.is_dir() else path.unlink()
+        folder.rmdir()

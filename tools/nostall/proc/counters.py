@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The kernel's TCP counters, which each network namespace keeps for itself."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+
+from nostall.proc import namespaces
 
 
 def parse(text: str) -> Counter[str]:
@@ -24,13 +28,13 @@ def of_process(folder: Path = Path("/proc/thread-self")) -> Counter[str]:
     return parse((folder / "net/snmp").read_text() + (folder / "net/netstat").read_text())
 
 
-def _by_namespace() -> dict[str, Counter[str]]:
-    """Those that have a process which we may look at."""
-    found = {}
-    for folder in (Path("/proc/thread-self"), *Path("/proc").glob("[0-9]*")):
-        with contextlib.suppress(OSError):
-            if (namespace := str((folder / "ns/net").readlink())) not in found:
-                found[namespace] = of_process(folder)
+def _by_namespace() -> dict[int | None, Counter[str]]:
+    """Ours, and those that have a process which we may look at."""
+    found = {namespaces.identity(namespaces.OWN): of_process()}
+    for pid, inode in namespaces.of_processes():
+        if inode not in found:
+            with contextlib.suppress(OSError):
+                found[inode] = of_process(Path(f"/proc/{pid}"))
     return found
 
 

@@ -26,14 +26,21 @@ def identity(namespace: Namespace) -> int | None:
         return None
 
 
+def of_processes() -> Iterator[tuple[int, int]]:
+    """Each process that we may look at, and the identity of its namespace."""
+    for pid in owners.pids():
+        if inode := identity(Namespace(None, f"/proc/{pid}/ns/net")):
+            yield pid, inode
+
+
 def others() -> list[Namespace]:
     """All but our own, each under the best name that it has."""
     found: dict[int | None, Namespace] = {identity(OWN): OWN, None: OWN}
     found.setdefault(identity(HOST), HOST)
     mounted = {identity(namespace): namespace for namespace in _mounted()}
-    for pid in owners.pids():
+    for pid, inode in of_processes():
         path = f"/proc/{pid}/ns/net"
-        if (inode := identity(Namespace(None, path))) not in found:
+        if inode not in found:
             owner = owners.describe(pid)
             if owner and owner.container:
                 found[inode] = Namespace(owner.container, path)

@@ -17,7 +17,8 @@ from nostall.sysctl.files import profiles
 from nostall.sysctl.host import live
 from nostall.trace import bpftrace, common, window
 from nostall.trace.bpftrace import Bucket, TracerError
-from nostall.trace.common import Trace, duration
+from nostall.trace.common import Trace
+from nostall.units import show_ns
 
 # Each calls the next. The last is timed for one run of packets at a time, so it can understate.
 FUNCTIONS = ("tcp_try_rmem_schedule", "tcp_prune_queue", "tcp_collapse")
@@ -185,17 +186,17 @@ def judge(
         else:
             remedy = f"set {key} to bound that"
         what = window.EVENTS[event]
-        return True, f"{what[0].upper()}{what[1:]} held a CPU for {duration(longest_ns)}: {remedy}."
+        return True, f"{what[0].upper()}{what[1:]} held a CPU for {show_ns(longest_ns)}: {remedy}."
     if risen[COLLAPSED] and longest_ns is None:
         return False, "Queues collapsed, but only probes can tell for how long: see the notes."
     if risen["TcpExtTCPCollapseSlice"]:
         return (
             False,
-            f"The limit is working: the longest overflow took {duration(longest_ns or 0)}.",
+            f"The limit is working: the longest overflow took {show_ns(longest_ns or 0)}.",
         )
     if risen[COLLAPSED]:
         return False, (
-            f"Queues collapsed, in at most {duration(longest_ns or 0)}: "
+            f"Queues collapsed, in at most {show_ns(longest_ns or 0)}: "
             "under this load, this host does not need the patch."
         )
     if since_boot:
@@ -206,6 +207,6 @@ def judge(
     if longest_ns is None:
         return False, "Nothing has collapsed since boot. Only probes can see other stalls."
     return False, (
-        f"Nothing took {duration(STALL_NS)}, and nothing has collapsed since boot: "
+        f"Nothing took {show_ns(STALL_NS)}, and nothing has collapsed since boot: "
         "this host does not need the patch, under this load."
     )

@@ -68,11 +68,3 @@ def percentile_ns(buckets: Sequence[Bucket], rank: float) -> int | None:
         if (left := left - bucket["count"]) <= 0:
             return bucket["min_ns"]
     return None
-
-
-def duration(nanoseconds: float) -> str:
-    rounded = float(f"{nanoseconds:.3g}")
-    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if rounded >= size:
-            return f"{rounded / size:g} {unit}"
-    return f"{rounded:g} ns"

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from nostall.proc import counters
 from nostall.trace import bpftrace, common
 from nostall.trace.bpftrace import Bucket, TracerError
-from nostall.trace.common import Trace, duration, percentile_ns
+from nostall.trace.common import Trace, percentile_ns
+from nostall.units import show_ns
 
 FUNCTION, FOR_IPV6, PORT_SEARCH = "tcp_v4_connect", "tcp_v6_connect", "__inet_hash_connect"
 # A search through half of the default range takes longer than this.
@@ -92,7 +93,7 @@ def judge(calls: Sequence[Bucket], no_port: int) -> tuple[bool, str]:
         return False, "No connection was opened while we watched: trace under load."
     if tail >= SLOW_NS:
         return True, (
-            f"1% of connect() calls took over {duration(tail)}, as when half of the ports to a "
+            f"1% of connect() calls took over {show_ns(tail)}, as when half of the ports to a "
             f"destination are taken: {remedy}."
         )
-    return False, f"99% of connect() calls took under {duration(2 * tail)}: nothing to tune."
+    return False, f"99% of connect() calls took under {show_ns(2 * tail)}: nothing to tune."

@@ -9,7 +9,8 @@ from nostall.crypt import devices
 from nostall.crypt.volume import describe
 from nostall.trace import bpftrace, common
 from nostall.trace.bpftrace import TracerError
-from nostall.trace.common import Trace, duration
+from nostall.trace.common import Trace
+from nostall.units import show_ns
 
 FUNCTIONS = ("crypt_map", "crypt_convert", "crypt_endio", "dm_submit_bio_remap", "clone_endio")
 # The probes themselves count as queueing, so a smaller share proves nothing.
@@ -64,7 +65,7 @@ def watch(seconds: float) -> Trace:
 def judge(mean_ns: dict[str, float], any_default_volume: bool) -> tuple[bool, str]:
     if not mean_ns:
         return False, "No volume was read or written while we watched: trace under load."
-    total = duration(mean_ns["total"])
+    total = show_ns(mean_ns["total"])
     if "queues" not in mean_ns:
         return False, f"A request took {total} on average; only probes can tell where."
     share = mean_ns["queues"] / mean_ns["total"]

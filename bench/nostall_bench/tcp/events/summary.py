@@ -6,7 +6,7 @@ from statistics import median
 
 from rich.console import RenderableType
 
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.harness import Plot
 from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
@@ -83,7 +83,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
             rows.setdefault(named[each.row], {})[each.variant] = (
                 f"{median(each.values):.0f} Mb/s"
                 if metric == GOODPUT
-                else duration(max(each.values) * 1e6)
+                else show_ns(max(each.values) * 1e6)
             )
         lines = [(case, *(row.get(name, "-") for name in COLUMNS)) for case, row in rows.items()]
         if lines:
@@ -107,7 +107,7 @@ def verdict(result: Result[Run]) -> list[str]:
             worst = max(runs, key=_longest_ns)
             lines.append(
                 f"With the {WORDS.variant(column)}, the longest stall is "
-                f"{duration(_longest_ns(worst))} ({named[_name(worst)]}; {tables.clock(result)})."
+                f"{show_ns(_longest_ns(worst))} ({named[_name(worst)]}; {tables.clock(result)})."
             )
     missed = [
         run for run in result["runs"] if run["column"] == "ours" and not _reached_its_path(run)

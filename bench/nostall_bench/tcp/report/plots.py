@@ -4,7 +4,8 @@
 import itertools
 from collections.abc import Iterator, Mapping
 
-from nostall.trace.common import duration, percentile_ns
+from nostall.trace.common import percentile_ns
+from nostall.units import show_ns
 from nostall_bench.harness import Plot
 from nostall_bench.net.transfer import rate_mbit
 from nostall_bench.records import Result
@@ -33,7 +34,7 @@ def _throughput(where: str, runs: Mapping[str, Observed]) -> Plot:
         edges = [0, *(each["at"] - start for each in samples)]
         rates = [rate_mbit([each]) or 0 for each in samples]
         longest = run["latency"]["longest_ns"] if "latency" in run else None
-        label = f"{name}: longest stall {duration(longest)}" if longest else name
+        label = f"{name}: longest stall {show_ns(longest)}" if longest else name
         colour = COLOURS.get(name, plots.BLUE)
         # Dropping often runs exactly as the limit off does, and would hide it.
         line = ":" if name == WORDS.variant("skip") else "-"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from rich.console import RenderableType
 
-from nostall.trace.common import duration
+from nostall.units import show_ns
 from nostall_bench.records import Result
 from nostall_bench.report import tables
 from nostall_bench.tcp import bottleneck
@@ -18,10 +18,6 @@ from nostall_bench.tcp.settings import COLUMNS, PROFILE_COLUMNS
 
 # By the words for a row, and then by column.
 Rows = Mapping[str, Mapping[str, Figures]]
-
-
-def _time(nanoseconds: int | None) -> str:
-    return duration(nanoseconds) if nanoseconds else "-"
 
 
 def _number(value: float | None, style: str, unit: str) -> str:
@@ -37,16 +33,18 @@ def _lost(cell: Figures) -> str:
 
 
 SECTIONS: dict[str, Callable[[Figures], str]] = {
-    "The longest stall, while the buffer held more than the limit": lambda f: _time(f.above_ns),
-    "The longest stall, while it held no more": lambda f: _time(f.within_ns),
-    "Another flow's worst wait": lambda f: _time(f.bystander_ns),
-    "Its worst wait for the CPU alone": lambda f: _time(f.bystander_wake_ns),
+    "The longest stall, while the buffer held more than the limit": lambda f: show_ns(
+        f.above_ns or None
+    ),
+    "The longest stall, while it held no more": lambda f: show_ns(f.within_ns or None),
+    "Another flow's worst wait": lambda f: show_ns(f.bystander_ns or None),
+    "Its worst wait for the CPU alone": lambda f: show_ns(f.bystander_wake_ns or None),
     "Its packets lost in the CPU's full backlog, each of which costs it 200 ms": _lost,
     "Throughput": lambda f: _number(f.goodput_mbit, ".0f", "Mb/s"),
     "Packets collapsed": lambda f: _count(f, f.collapsed),
     "Slices": lambda f: _count(f, f.slices),
     "Packets dropped": lambda f: _count(f, f.drops),
-    "The stall on a hostile peer's last packet": lambda f: _time(f.last_segment_ns),
+    "The stall on a hostile peer's last packet": lambda f: show_ns(f.last_segment_ns or None),
 }
 
 
@@ -137,7 +135,7 @@ def verdict(result: Result[Run]) -> list[str]:
     lines = []
     for name in most_telling(result)[:1]:
         times = ", and ".join(
-            f"{duration(rows[name][column].longest_ns)} with the {WORDS.variant(column)}"
+            f"{show_ns(rows[name][column].longest_ns)} with the {WORDS.variant(column)}"
             for column in ("off", "ours")
             if column in rows[name]
         )

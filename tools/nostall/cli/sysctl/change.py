@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +20,8 @@ from nostall.cli.sysctl.options import (
     waivers_option,
 )
 from nostall.sysctl.audit import display
-from nostall.sysctl.change import advice, changeset, history, transaction
+from nostall.sysctl.change import changeset, history
+from nostall.sysctl.change.procedure import Proposal, carry_out
 from nostall.sysctl.files.arguments import read_files
 from nostall.sysctl.files.root import MAX_FILE_BYTES, Root
 from nostall.sysctl.files.sources import File
@@ -49,21 +49,14 @@ def apply(
         raise click.UsageError("--patched and --unpatched are for an image: add --root.")
     target = Target(image, waivers=waivers, patched=patched)
     files = read_files([profile])
-    with showing_refusals(), contextlib.ExitStack() as stack:
+
+    def propose() -> Proposal:
         wanted = changeset.prepare(files, target, force=force)
-        if not dry_run:
-            store = stack.enter_context(history.sole_writer(target, show))
-            # Another apply may have run before we had the lock.
-            wanted = changeset.prepare(files, target, force=force)
-        show(changeset.describe(wanted))
-        show(display.finding_lines(wanted.findings))
-        if wanted.is_empty:
-            click.echo("Nothing to change.")
-        elif dry_run:
-            click.echo("Dry run: nothing was changed.")
-        else:
-            transaction.commit(wanted, target, store)
-            click.echo(f"Applied. {advice.command(target, 'undo')} takes it back.")
+        lines = [*changeset.describe(wanted), *display.finding_lines(wanted.findings)]
+        return Proposal(None if wanted.is_empty else wanted, lines)
+
+    with showing_refusals():
+        carry_out("apply", target, propose, show, dry_run=dry_run)
 
 
 @click.command()
@@ -106,22 +99,17 @@ def fix(
         paths.write(paths.STANDARD, b"" if dry_run else mended)
         sys.exit(int(bool(plan.left)))
 
-    plan = planning.prepare(files, target, guess=guess, now=now)
-    with contextlib.ExitStack() as stack:
-        if not dry_run and (plan.change.files or history.is_interrupted(target)):
-            of_host = plan.of_host and plan.of_host.after.draft != plan.of_host.before.draft
-            store = stack.enter_context(history.sole_writer(target, show, needs_root=bool(of_host)))
-            # Another command may have run before we had the lock.
-            plan = planning.prepare(files, target, guess=guess, now=now)
-        show(shown.lines(plan, guessed=guess))
-        if not plan.change.files:
-            click.echo("Nothing was changed." if plan.left else "Nothing to change.")
-        elif dry_run:
-            click.echo("Dry run: nothing was changed.")
-        else:
-            transaction.commit(plan.change, target, store, "fix")
-            click.echo(f"Repaired. {advice.command(target, 'undo')} takes it back.")
-    sys.exit(int(bool(plan.left)))
+    def propose() -> Proposal:
+        plan = planning.prepare(files, target, guess=guess, now=now)
+        return Proposal(
+            plan.change if plan.change.files else None,
+            list(shown.lines(plan, guessed=guess)),
+            needs_lock=not dry_run and bool(plan.change.files or history.is_interrupted(target)),
+            needs_root=bool(plan.of_host and plan.of_host.after.draft != plan.of_host.before.draft),
+            leaves_findings=bool(plan.left),
+        )
+
+    sys.exit(int(carry_out("fix", target, propose, show, dry_run=dry_run).leaves_findings))
 
 
 def _only_stream(files: Sequence[str]) -> Path | None:

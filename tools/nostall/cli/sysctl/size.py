@@ -5,14 +5,12 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 import sys
 from collections.abc import Mapping
 
 import click
 
-from nostall import units
-from nostall.advice import own_command
+from nostall import advice, units
 from nostall.cli.sysctl.options import as_typed, json_option, kernel_option, parsed_by, ram_option
 from nostall.errors import CheckFailedError
 from nostall.proc.ram import total_ram
@@ -136,4 +134,4 @@ def _command_with(changed: Mapping[str, str]) -> str:
             words += [option] if value else parameter.secondary_opts
         elif text := texts.get(option, value):
             words += [option, " ".join(str(text).split())]
-    return f"{own_command()} {shlex.join(words)}"
+    return advice.nostall(*words)

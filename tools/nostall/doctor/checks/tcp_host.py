@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from nostall.advice import Advice
-from nostall.doctor.tcp_state import CONNTRACK_DROPS, Stack
+from nostall.doctor.tcp_state import CONNTRACK_DROPS, TcpState
 from nostall.flows import remedies
 from nostall.flows.diag import Listener
 from nostall.flows.records import Memory
@@ -37,7 +37,7 @@ _HISTORY = {
 _WIDE_RANGE = (9024, 65535)
 
 
-class Trouble(NamedTuple):
+class Problem(NamedTuple):
     code: str
     evidence: str
     advice: Advice
@@ -48,7 +48,7 @@ class PatchVerdict(NamedTuple):
     reason: str
 
 
-def overflowing(stack: Stack) -> list[Listener]:
+def overflowing(stack: TcpState) -> list[Listener]:
     """Those that stayed full, or that dropped while the namespace counted overflows."""
     before = {listener.socket: listener for listener in stack.before.listeners}
     found = []
@@ -60,14 +60,14 @@ def overflowing(stack: Stack) -> list[Listener]:
     return [listener for _, listener in sorted(found, reverse=True)]
 
 
-def of_stack(stack: Stack, owners: Mapping[int, Owner], machine: Machine) -> Iterator[Trouble]:
+def of_stack(stack: TcpState, owners: Mapping[int, Owner], machine: Machine) -> Iterator[Problem]:
     yield from _listeners(stack, owners, machine)
     yield from _ports(stack, machine)
     yield from _conntrack(stack, machine)
     yield from _collapses(stack, machine)
 
 
-def history(stack: Stack) -> dict[str, int]:
+def history(stack: TcpState) -> dict[str, int]:
     """Counts that stood still while we watched."""
     return {
         meaning: stack.since_boot(name)
@@ -76,7 +76,7 @@ def history(stack: Stack) -> dict[str, int]:
     }
 
 
-def of_memory(memory: Memory, stacks: list[Stack], machine: Machine) -> Iterator[Trouble]:
+def of_memory(memory: Memory, stacks: list[TcpState], machine: Machine) -> Iterator[Problem]:
     holds = f"TCP holds {show_bytes(memory.used)}"
     if memory.pressure or any(stack.rise(_PRESSURES) for stack in stacks):
         evidence = f"{holds}, and is under memory pressure: the kernel squeezes every socket."
@@ -84,10 +84,10 @@ def of_memory(memory: Memory, stacks: list[Stack], machine: Machine) -> Iterator
         evidence = f"{holds}. From tcp_mem's {show_bytes(memory.limits[0])}, no send buffer grows."
     else:
         return
-    yield Trouble("memory-pressure", evidence, remedies.more_tcp_memory(memory, machine))
+    yield Problem("memory-pressure", evidence, remedies.more_tcp_memory(memory, machine))
 
 
-def _listeners(stack: Stack, owners: Mapping[int, Owner], machine: Machine) -> Iterator[Trouble]:
+def _listeners(stack: TcpState, owners: Mapping[int, Owner], machine: Machine) -> Iterator[Problem]:
     overflows = stack.rise(_OVERFLOWS)
     counted = f" The kernel turned {overflows} attempts away." if overflows else ""
     for listener in overflowing(stack)[:1]:
@@ -113,16 +113,16 @@ def _listeners(stack: Stack, owners: Mapping[int, Owner], machine: Machine) -> I
                     f"ss -ltnp 'sport = :{listener.socket.local_port}'", stack.namespace
                 ),
             )
-        yield Trouble("listen-overflow", evidence, advice)
+        yield Problem("listen-overflow", evidence, advice)
         return
     if overflows:
         advice = Advice(
             "Its listener has closed since.", machine.inside("ss -ltnp", stack.namespace)
         )
-        yield Trouble("listen-overflow", f"An accept queue overflowed.{counted}", advice)
+        yield Problem("listen-overflow", f"An accept queue overflowed.{counted}", advice)
 
 
-def _ports(stack: Stack, machine: Machine) -> Iterator[Trouble]:
+def _ports(stack: TcpState, machine: Machine) -> Iterator[Problem]:
     available = stack.port_range[1] - stack.port_range[0] + 1
     if not stack.destination or stack.destination.ports < NEARLY_FULL * available:
         return
@@ -139,10 +139,10 @@ def _ports(stack: Stack, machine: Machine) -> Iterator[Trouble]:
             text, machine.setting("net.ipv4.ip_local_port_range", wide, stack.namespace)
         )
     evidence = f"Connections to {remote} hold {ports} of the {available} local ports."
-    yield Trouble("ports", evidence, advice)
+    yield Problem("ports", evidence, advice)
 
 
-def _conntrack(stack: Stack, machine: Machine) -> Iterator[Trouble]:
+def _conntrack(stack: TcpState, machine: Machine) -> Iterator[Problem]:
     count, most, drops = stack.conntrack_count, stack.conntrack_max, stack.rise(CONNTRACK_DROPS)
     if count is None or not most:
         return
@@ -160,10 +160,10 @@ def _conntrack(stack: Stack, machine: Machine) -> Iterator[Trouble]:
         )
         loading = machine.as_root("tee /etc/modules-load.d/nostall-conntrack.conf")
         advice = Advice(text, f"echo nf_conntrack | {loading} && {raising}")
-        yield Trouble("conntrack", evidence, advice)
+        yield Problem("conntrack", evidence, advice)
 
 
-def _collapses(stack: Stack, machine: Machine) -> Iterator[Trouble]:
+def _collapses(stack: TcpState, machine: Machine) -> Iterator[Problem]:
     if not (collapsed := stack.rise(COLLAPSED)) or stack.collapse_limit:
         return
     evidence = (
@@ -177,10 +177,10 @@ def _collapses(stack: Stack, machine: Machine) -> Iterator[Trouble]:
         key, limit = profiles.COLLAPSE_LIMIT_KEY, profiles.COLLAPSE_LIMIT_BYTES
         command = machine.setting(key, limit, stack.namespace)
         advice = Advice("This kernel has the patch: turn it on.", command)
-    yield Trouble("collapse", evidence, advice)
+    yield Problem("collapse", evidence, advice)
 
 
-def tcp_patch(stacks: list[Stack]) -> PatchVerdict:
+def tcp_patch(stacks: list[TcpState]) -> PatchVerdict:
     if not stacks:
         return PatchVerdict("unknown", "the TCP counters could not be read")
     unlimited = [stack for stack in stacks if not stack.collapse_limit]

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from nostall import toml
-from nostall.errors import NostallError
+from nostall.errors import NostallError, refuse_newer_format
 from nostall.sysctl.audit.findings import Finding
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.keys import names, values
@@ -100,8 +100,7 @@ def _waivers(document: Mapping[str, Any]) -> list[Waiver]:
     version, entries = document.get("format_version"), document.get("waiver", [])
     if type(version) is not int or version < 1:
         raise ValueError(f"it names no format by number. Begin it with `{_HEADING.strip()}`")
-    if version > FORMAT_VERSION:
-        raise ValueError(f"it has format {version}. Use the newer nostall that wrote it")
+    refuse_newer_format("it", version, FORMAT_VERSION, ValueError)
     tables = isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
     if not tables or document.keys() - {"format_version", "waiver"}:
         raise ValueError("it holds more than waivers. Begin each one with `[[waiver]]`")

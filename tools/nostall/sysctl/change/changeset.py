@@ -12,8 +12,8 @@ from nostall.errors import CheckFailedError, NostallError
 from nostall.sysctl import keys
 from nostall.sysctl.audit import waiver_matching
 from nostall.sysctl.audit.findings import Finding, RefusedError
-from nostall.sysctl.change import advice, diffs, refused_lines
-from nostall.sysctl.change.refused_lines import Obstacle
+from nostall.sysctl.change import diffs, refused_lines
+from nostall.sysctl.change.refused_lines import RefusedLine
 from nostall.sysctl.files import disk, profiles, sources
 from nostall.sysctl.files.disk import Entry
 from nostall.sysctl.files.root import Root
@@ -142,7 +142,7 @@ def needs_force(finding: Finding) -> bool:
     return finding.severity == "warning" and finding.code not in _TOLERATED
 
 
-def _refuse_obstacles(found: Iterable[Obstacle]) -> None:
+def _refuse_obstacles(found: Iterable[RefusedLine]) -> None:
     for obstacle in found:
         raise CheckFailedError(f"nothing was changed. {obstacle}")
 
@@ -155,7 +155,7 @@ def _refuse_faults(findings: Sequence[Finding], target: Target, force: bool) -> 
         huge = any(finding.code == "huge-without-limit" for finding in warnings)
         remedy = (
             "These buffers need the collapse limit. Use "
-            f"{advice.command(target, 'apply', 'conservative')} instead, or accept the "
+            f"{target.command('apply', 'conservative')} instead, or accept the "
             "stalls with --force"
             if huge
             else "Correct the warnings above, or accept them with --force"
@@ -196,7 +196,7 @@ def live_change(
         if step.path not in now and (step.line.optional or (key and key.patch)):
             continue
         if reason := _obstacle(step, host):
-            _refuse_obstacles([Obstacle(step.line, step.path, reason)])
+            _refuse_obstacles([RefusedLine(step.line, step.path, reason)])
         steps.append(step)
 
     result = simulation.run(steps, host, at_boot=False, skips_equal=True)

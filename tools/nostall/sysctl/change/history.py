@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
 from nostall.progress import say
-from nostall.sysctl.change import advice, snapshots, transaction
+from nostall.sysctl.change import snapshots, transaction
 from nostall.sysctl.change.snapshots import Snapshot
 from nostall.sysctl.host.facts import Target
 from nostall.text import printable
@@ -81,7 +81,7 @@ def _usable(saved: Path, target: Target, force: bool) -> Snapshot:
             printable(
                 f"nothing was changed, since {', '.join(edited)} was edited after the "
                 f"{snapshot.command}. Keep a copy if you want one, then run "
-                f"{advice.command(target, 'undo', '--force')}. Or delete {saved} to leave it so"
+                f"{target.command('undo', '--force')}. Or delete {saved} to leave it so"
             )
         )
     return snapshot

@@ -22,7 +22,7 @@ _SECRET = (
 )
 
 
-class Obstacle(NamedTuple):
+class RefusedLine(NamedTuple):
     line: Line
     path: str
     reason: str
@@ -31,20 +31,20 @@ class Obstacle(NamedTuple):
         return printable(f"{self.line.place}: {names.dotted(self.path)} {self.reason}")
 
 
-def secrets(prediction: Prediction) -> Iterator[Obstacle]:
+def secrets(prediction: Prediction) -> Iterator[RefusedLine]:
     """A line gives its secret away even if it loses, is misspelt, or is for an absent interface."""
     lines = [(line, line.path) for parsed in prediction.parsed.values() for line in parsed.lines]
     for line, path in (*lines, *((step.line, step.path) for step in prediction.plan.steps)):
         if line.value and names_a_secret(names.dotted(path)):
-            yield Obstacle(line, path, _SECRET)
+            yield RefusedLine(line, path, _SECRET)
 
 
-def irreversible(prediction: Prediction) -> Iterator[Obstacle]:
+def irreversible(prediction: Prediction) -> Iterator[RefusedLine]:
     """On a freshly booted kernel, under either loader."""
     for step, _, absence in (*prediction.boot.writes, *prediction.procps.writes):
         key = keys.lookup(step.path, prediction.host.version) or Key()
         if absence in (None, "module", "interface") and (reason := of_write(key, step.text, None)):
-            yield Obstacle(step.line, step.path, reason)
+            yield RefusedLine(step.line, step.path, reason)
 
 
 def of_write(key: Key, text: str, current: str | None) -> str | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nostall import locks
-from nostall.errors import NostallError
+from nostall.errors import NostallError, refuse_newer_format
 from nostall.sysctl.files import disk
 from nostall.sysctl.files.disk import Entry
 from nostall.sysctl.files.root import Root
@@ -63,8 +63,8 @@ def encode(snapshot: Snapshot) -> bytes:
 def load(file: Path) -> Snapshot:
     try:
         document = json.loads(file.read_bytes())
-        if (version := document["format_version"]) > FORMAT_VERSION:
-            raise NostallError(f"{file} has format {version}: undo it with the newer nostall")
+        version = document["format_version"]
+        refuse_newer_format(file, version, FORMAT_VERSION)
         files = [
             SavedFile(saved["name"], _entry(saved["before"]), saved["written_sha256"])
             for saved in document["files"]

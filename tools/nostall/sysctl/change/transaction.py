@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
 from nostall.sysctl import keys
-from nostall.sysctl.change import advice, diffs, snapshots
+from nostall.sysctl.change import diffs, snapshots
 from nostall.sysctl.change.changeset import Change, local_folder, on_disk, path_of
 from nostall.sysctl.change.snapshots import SavedFile, Snapshot
 from nostall.sysctl.files import disk
@@ -115,7 +115,7 @@ def restore(saved: Path, target: Target) -> None:
         raise NostallError(
             printable(
                 f"could not restore {', '.join(failures)}. Remove the cause and run "
-                f"{advice.command(target, 'undo')}, or delete {saved} to leave it so"
+                f"{target.command('undo')}, or delete {saved} to leave it so"
             )
         )
     snapshots.discard(saved)

@@ -8,6 +8,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
+from nostall import files
 from nostall.sysctl.files.root import Root
 
 
@@ -33,35 +34,21 @@ def read(file: Path) -> Entry | None:
 
 def write(file: Path, entry: Entry | None) -> None:
     """Make `file` the entry, or remove it. The caller holds the lock."""
-    # A fixed name, so that the next run removes what a killed one left. No loader reads it.
-    partial = file.with_name(".nostall-partial")
-    if os.path.lexists(partial):
-        partial.unlink()
-    if entry == read(file):
-        return
-    try:
+    # No loader reads a file of this name.
+    with files.beside(file, ".nostall-partial") as partial:
+        if entry == read(file):
+            return
         if entry is None:
             file.unlink()
-        else:
-            _create(partial, entry)
+        elif entry.link is not None:
+            partial.symlink_to(entry.link)
             partial.replace(file)
-    finally:
-        if os.path.lexists(partial):
-            partial.unlink()
+        else:
+            attributes = None if file.is_symlink() else files.metadata_of(file).attributes
+            metadata = files.Metadata(entry.mode, entry.owner, attributes)
+            files.create(partial, entry.content, metadata, durable=True)
+            partial.replace(file)
     sync_folder(file.parent)
-
-
-def _create(file: Path, entry: Entry) -> None:
-    if entry.link is not None:
-        file.symlink_to(entry.link)
-        return
-    with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as opened:
-        opened.write(entry.content)
-        opened.flush()
-        if entry.owner:
-            os.fchown(opened.fileno(), *entry.owner)
-        os.fchmod(opened.fileno(), entry.mode)
-        os.fsync(opened.fileno())
 
 
 def make_folders(folder: Path, mode: int = 0o755) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nostall import paths
-from nostall.errors import NostallError
+from nostall.errors import NostallError, refuse_newer_format
 from nostall.sysctl.audit.auditing import FORMAT_VERSION
 from nostall.sysctl.audit.findings import SEVERITIES
 from nostall.text import printable
@@ -88,8 +88,7 @@ def _documents(content: bytes) -> Iterator[Any]:
 
 def _audit(document: Any, file: Path) -> Audit:
     try:
-        if (version := document["format_version"]) > FORMAT_VERSION:
-            raise ValueError(f"it has format {version}. Read it with the newer nostall")
+        refuse_newer_format("it", document["format_version"], FORMAT_VERSION, ValueError)
         findings = [
             (
                 Kind(each["severity"], printable(each["code"])),

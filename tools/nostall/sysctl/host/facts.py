@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from nostall import advice
 from nostall.proc.ram import total_ram
 from nostall.sysctl import keys
 from nostall.sysctl.files import profiles, sources
@@ -51,6 +52,11 @@ class Target(NamedTuple):
     @property
     def root(self) -> Root:
         return self.image or Root()
+
+    def command(self, *words: str) -> str:
+        """In backquotes, for advice. It acts on the same host or image, as the same user."""
+        root = ("--root", str(self.image.folder)) if self.image else ()
+        return f"`{advice.as_this_user(advice.nostall('sysctl', *words, *root))}`"
 
 
 class Host(NamedTuple):

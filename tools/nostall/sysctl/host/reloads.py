@@ -19,7 +19,7 @@ _CONDITION = re.compile(r'(ACTION|SUBSYSTEM|KERNEL)\s*(==|!=)\s*"([^"]*)"')
 _RUN = re.compile(r'RUN(?:\{program\})?\s*[+:]?=\s*"([^"]*)"')
 
 
-class Hook(NamedTuple):
+class Reload(NamedTuple):
     conditions: Sequence[tuple[str, str, str]]  # as a udev rule has them
     prefixes: Sequence[str] = ()  # here and below, none means any
     pattern: str = ""
@@ -55,27 +55,29 @@ def _real(root: Root, file: str) -> str:
     return file
 
 
-def _read(root: Root) -> Iterator[Hook]:
+def _read(root: Root) -> Iterator[Reload]:
     for rule in root.configuration("udev/rules.d", ".rules").splitlines():
         if "sysctl" in rule and not rule.lstrip().startswith("#"):
             conditions = _CONDITION.findall(rule)
             # Any other rule is for devices, and need not run after the module has loaded.
             if any(field == "SUBSYSTEM" and test == "==" for field, test, _ in conditions):
                 for command in _RUN.findall(rule):
-                    yield from _hooks(root, conditions, command)
+                    yield from _reloads(root, conditions, command)
     for module, command in modules.directives(root, "install"):
-        yield from _hooks(root, [("KERNEL", "==", module)], command)
+        yield from _reloads(root, [("KERNEL", "==", module)], command)
 
 
-def _hooks(root: Root, conditions: Sequence[tuple[str, str, str]], command: str) -> Iterator[Hook]:
+def _reloads(
+    root: Root, conditions: Sequence[tuple[str, str, str]], command: str
+) -> Iterator[Reload]:
     for systemd, arguments in _LOADER.findall(re.sub("['\"]", "", command)):
         option = r"\s(?:--prefix|--pattern|-r)[= ]\s*(\S+)"
         chosen, rest = re.findall(option, arguments), re.sub(option, "", arguments)
         files = [_real(root, file) for file in re.findall(r"(?:\s|=|-p)(/\S+)", rest)]
         if systemd:
             prefixes = [names.to_path(prefix).removeprefix("proc/sys/") for prefix in chosen]
-            yield Hook(conditions, prefixes, files=files)
+            yield Reload(conditions, prefixes, files=files)
         elif "--system" in rest:
-            yield Hook(conditions, pattern="".join(chosen[-1:]))
+            yield Reload(conditions, pattern="".join(chosen[-1:]))
         elif re.search(r"\s(--load|-[eq]*[pf])", rest):
-            yield Hook(conditions, (), "".join(chosen[-1:]), files or [_real(root, SYSCTL_CONF)])
+            yield Reload(conditions, (), "".join(chosen[-1:]), files or [_real(root, SYSCTL_CONF)])
