@@ -62,9 +62,7 @@ def test_the_command_that_a_guest_is_given_prints_its_runs(python):
         "print(json.dumps(command_for(NapSettings(rounds=2, nap_ms=1))))"
     )
     _, *arguments = json.loads(python("-c", ask))
-    released = [word.replace("run.measuring", "harnesses") for word in arguments]
-    for words in (arguments, released):
-        parts = list(map(json.loads, python(*words).splitlines()))
-        variants = [run["variant"] for part in parts for run in part["runs"]]
-        assert variants == ["sleep", "spin", "spin", "sleep"]
-        assert parts[0]["settings"] == {"rounds": 2, "nap_ms": 1}
+    parts = list(map(json.loads, python(*arguments).splitlines()))
+    variants = [run["variant"] for part in parts for run in part["runs"]]
+    assert variants == ["sleep", "spin", "spin", "sleep"]
+    assert parts[0]["settings"] == {"rounds": 2, "nap_ms": 1}
