@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Bad input is refused before anything is built or changed."""
+"""The help, and that bad input is refused before anything is built or changed."""
 
+import re
 import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
+
+from nostall.cli.main import COMMANDS, nostall
 
 
 @pytest.mark.parametrize(
@@ -53,3 +57,25 @@ def test_bad_input_exits_2_with_the_cause(arguments, complaint, tmp_path, cache)
     assert "Traceback" not in done.stderr
     assert not list(workdir.iterdir())
     assert not (cache / "sources").exists()
+
+
+def help_of(*words):
+    return CliRunner().invoke(nostall, [*words, "--help"], terminal_width=60).output
+
+
+def test_help_leads_with_the_server_and_ends_with_the_lab():
+    listed = re.findall(r"(?m)^(?:  (\w+)  |(\w.*):$)", help_of().partition("and exit.\n\n")[2])
+    words = [command or heading for command, heading in listed]
+    assert words[:2] == ["On a server", "doctor"]
+    assert words.index("sysctl") < words.index("Benchmarks") < words.index("bench")
+    assert words[-3:] == ["The lab, for trying and maintaining the patches", "demo", "vm"]
+    assert set(COMMANDS) <= set(words)
+
+
+@pytest.mark.parametrize("group", ["", "bench", "crypt", "kernel", "sysctl", "trace", "vm"])
+def test_help_cuts_no_description_off(group):
+    command = nostall.get_command(None, group) or nostall
+    shown = "".join(help_of(*group.split()).split())
+    for name in command.list_commands(None):
+        first_line = command.get_command(None, name).help.strip().splitlines()[0]
+        assert "".join((name + first_line).split()) in shown

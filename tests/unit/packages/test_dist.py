@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -87,8 +88,8 @@ def test_every_module_imports(bare_python, pyz):
 def test_it_knows_its_version_and_every_command(nostall):
     assert nostall("--version").stdout == f"nostall, version {version('nostall')}\n"
     for words, expected in (([], COMMANDS), (["kernel"], kernel.commands)):
-        listing = nostall(*words, "--help").stdout.partition("Commands:\n")[2]
-        assert [line.split()[0] for line in listing.splitlines()] == sorted(expected)
+        listing = nostall(*words, "--help").stdout
+        assert sorted(re.findall(r"(?m)^  (\w+)  ", listing)) == sorted(expected)
 
 
 @pytest.mark.parametrize("words", ["bench tcp --vm", "kernel build --series 6.1"])

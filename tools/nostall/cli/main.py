@@ -14,21 +14,38 @@ from nostall.errors import NostallError
 from nostall.process import run_program
 from nostall.progress import say
 
-# The module of nostall.cli that has each, under the command's own name.
-COMMANDS = {
-    "bench": "bench.group",
-    "compare": "bench.compare",
-    "crypt": "crypt",
-    "demo": "lab.demo",
-    "doctor": "doctor",
-    "flows": "flows",
-    "kernel": "kernel",
-    "metrics": "metrics",
-    "report": "bench.report",
-    "sysctl": "sysctl.group",
-    "trace": "trace",
-    "vm": "lab.vm",
+# As --help lists them: each command's name, and its module in nostall.cli and its attribute there.
+SECTIONS = {
+    "On a server": {
+        "doctor": "doctor:doctor",
+        "flows": "flows:flows",
+        "sysctl": "sysctl.group:sysctl",
+        "crypt": "crypt:crypt",
+        "trace": "trace:trace",
+        "metrics": "metrics:metrics",
+        "kernel": "kernel:kernel",
+    },
+    "Benchmarks": {
+        "bench": "bench.group:bench",
+        "report": "bench.report:report",
+        "compare": "bench.compare:compare",
+    },
+    "The lab, for trying and maintaining the patches": {
+        "demo": "lab.demo:demo",
+        "vm": "lab.vm:vm",
+    },
 }
+COMMANDS = {name: place for section in SECTIONS.values() for name, place in section.items()}
+
+
+def _summarise(command: click.Command) -> None:
+    """In a list of commands, Click cuts a description off, but wraps a `short_help`."""
+    command.short_help = command.short_help or " ".join(
+        (command.help or "").partition("\n\n")[0].split()
+    )
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _summarise(subcommand)
 
 
 class LazyGroup(click.Group):
@@ -40,12 +57,20 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if COMMANDS[cmd_name].startswith(("bench.", "lab.")) and not full_install.is_present():
-            return full_install.stand_in(cmd_name)
-        command: click.Command = getattr(
-            importlib.import_module(f"nostall.cli.{COMMANDS[cmd_name]}"), cmd_name
-        )
+        module, attribute = COMMANDS[cmd_name].split(":")
+        if module.startswith(("bench.", "lab.")) and not full_install.is_present():
+            command = full_install.stand_in(cmd_name)
+        else:
+            command = getattr(importlib.import_module(f"nostall.cli.{module}"), attribute)
+        _summarise(command)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, names in SECTIONS.items():
+            found = {name.ljust(width): self.get_command(ctx, name) for name in names}
+            with formatter.section(heading):
+                formatter.write_dl([(n, c.get_short_help_str()) for n, c in found.items() if c])
 
     def invoke(self, ctx: click.Context) -> Any:
         """Click would end each of these with status 1, which means a finding."""
