@@ -14,8 +14,6 @@ from nostall.lab.apt import Apt
 from nostall.lab.vm.machine import Machine
 from nostall.process import run
 
-pytestmark = pytest.mark.long
-
 OPEN_VOLUMES = (
     *("api-test", "api-test-2", "bitlk-compat-test", "compat-test", "compat-test2"),
     *("device-test", "discards-test", "fvault2-compat-test", "keyring-compat-test"),
@@ -105,20 +103,52 @@ def passed_over(text):
     return Counter(line for line in lines if not ON_ANY_FLAVOUR.search(line))
 
 
+def assert_as_far_as_stock(ours, stock):
+    """Each is a status and its output. One that fails sooner also passes over fewer cases."""
+    (status, text), (stock_status, stock_text) = ours, stock
+    assert status == stock_status, text[-4000:]
+    assert passed_over(text) - passed_over(stock_text) == Counter()
+    if status != PASSED:
+        assert ending(text) == ending(stock_text)
+
+
+def ending(text):
+    """The test's own last words. A failure's backtrace has the script's line."""
+    return [line for line in text.splitlines() if not line.startswith("inline totals")][-4:-1]
+
+
+ON_STOCK = 1, "one [N/A]\ntwo [OK]\nFAILED backtrace:\n300 ./a-test\nstatus 1"
+
+
+@pytest.mark.parametrize(
+    "ours",
+    [
+        (2, ON_STOCK[1]),
+        (1, "zero [N/A]\n" + ON_STOCK[1]),
+        (1, "one [N/A]\n" + ON_STOCK[1]),
+        (1, "FAILED backtrace:\n20 ./a-test\nstatus 1"),
+    ],
+)
+def test_the_comparison_notices_another_status_a_new_skip_and_an_earlier_failure(ours):
+    assert_as_far_as_stock((1, ON_STOCK[1].replace("status", "inline totals 1\nstatus")), ON_STOCK)
+    with pytest.raises(AssertionError):
+        assert_as_far_as_stock(ours, ON_STOCK)
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("name", OPEN_VOLUMES)
 def test_what_passes_unpatched_passes_inline(series, tests, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, text = outcome(series, "lab", tests, name)
     print(f"\n{name}: status {status}, {requests(text)}, {passed_over(text).total()} passed over")
     if status != PASSED or passed_over(text):
-        stock_status, stock_text = outcome(series, "stock", tests, name)
-        assert stock_status == status, text[-4000:]
-        assert not passed_over(text) - passed_over(stock_text)
+        assert_as_far_as_stock((status, text), outcome(series, "stock", tests, name))
     if status != PASSED:
-        ending = " / ".join(text.splitlines()[-6:-2])
-        pytest.skip(f"{'skipped' if status == SKIPPED else 'fails'} unpatched too: {ending}")
+        last = " / ".join(ending(text))
+        pytest.skip(f"{'skipped' if status == SKIPPED else 'fails'} unpatched too: {last}")
 
 
+@pytest.mark.long
 def test_the_suites_volumes_do_run_inline(series, tests, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, text = outcome(series, "lab", tests, "loopaes-test")

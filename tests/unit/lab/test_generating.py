@@ -34,9 +34,10 @@ def test_the_command_line_knows_the_manifests_names():
 
 
 def test_the_executable_files_are_the_scripts():
-    for file in data_dir().glob("patches/source/*/*/files/**/*"):
-        if file.is_file():
-            assert os.access(file, os.X_OK) == is_script(file.read_text()), file
+    files = [file for file in data_dir().glob("patches/source/*/*/files/**/*") if file.is_file()]
+    scripts = [file for file in files if is_script(file.read_text())]
+    assert files
+    assert [file for file in files if os.access(file, os.X_OK)] == scripts
 
 
 def test_a_level_that_does_not_exist_is_refused(own_source):
