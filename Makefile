@@ -12,17 +12,34 @@ GUEST = $(BIN)/nostall vm run --series $(SERIES)
 # emulated CPU spins while it waits for another that has no core.
 DISK_TESTS := crypt or inline or xtsproxy
 BOTH_HALVES := printf '%s\n' '$(DISK_TESTS)' 'not ($(DISK_TESTS))' | xargs -d '\n' -I {} -P 2
-# The stages of test-all and test-series are targets, and report to the folder REPORTS.
-report = $(if $(REPORTS),'--junitxml=$(REPORTS)/$(1).xml')
-SUITE = $(BIN)/python -m nostall.lab.suite $(if $(SOURCE),--source "$$SOURCE") $(if $(DRY_RUN),--dry-run)
 # The debug kernel is slow, so it gets only the tests of our kernel code.
 KERNEL_CODE := tests/kernel/tcp tests/kernel/dm_crypt tests/kernel/crypt
 
 # The tests of the commands in nostall.pyz.
 HOST_TESTS := $(wildcard $(addprefix tests/unit/,crypt doctor flows kernel proc sysctl trace trial))
 
-.PHONY: dist test-python3.9 test-unit test-lab test-long
-.PHONY: demo test test-all test-series test-guest test-debug torture patches watch setup dev all-tools lint
+ALL_SERIES := $(notdir $(shell ls -vd patches/[0-9]*))
+OLDEST := $(firstword $(ALL_SERIES))
+NEWEST := $(lastword $(ALL_SERIES))
+
+PASSED := $(if $(findstring n,$(firstword -$(MAKEFLAGS))),listed,passed)
+# Make each goal, also after one has failed, and end on a table of their times.
+define each_timed
++@table= status=0; \
+for goal in $(1); do \
+	began=$$(date +%s); \
+	if $(MAKE) --no-print-directory $$goal; then verdict=$(PASSED); else verdict=FAILED status=1; fi; \
+	took=$$(($$(date +%s) - began)); \
+	line=$$(printf '%s %4d min %2d s  make %s' $$verdict $$((took / 60)) $$((took % 60)) "$$goal"); \
+	echo "$$line"; table="$$table$$line\n"; \
+done; \
+printf '\n%b' "$$table"; exit $$status
+endef
+
+.PHONY: demo dist patches watch lint setup dev all-tools torture
+.PHONY: test test-all test-series test-python3.9 test-unit test-lab test-guest test-long test-debug
+.PHONY: test-tcp test-debian test-portability test-releases
+.PHONY: test-boot test-packages test-selftests test-cryptsetup
 .NOTPARALLEL:
 
 demo: setup
@@ -33,9 +50,12 @@ demo: setup
 dist:
 	$(firstword $(wildcard $(BIN)/python) python3) scripts/dist.py
 
-test-python3.9: dev
-	if [ -x $(BIN)/python3.9 ]; then $(BIN)/python3.9 -m pytest -q -m 'not long' $(HOST_TESTS) $(call report,host); \
-	else echo "Not tested on Python 3.9, which is unpacked only on Debian 12."; fi
+test-all: all-tools
+	$(call each_timed,test test-releases test-portability test-debian 'test-tcp SERIES=$(OLDEST)' \
+		'test-debug SERIES=$(NEWEST)' 'torture SERIES=$(NEWEST) MINUTES=5')
+
+test-series: all-tools
+	$(call each_timed,test-guest test-debug test-long 'test-lab MARKS=each_series')
 
 test: lint test-python3.9
 	$(BUILD)
@@ -43,34 +63,65 @@ test: lint test-python3.9
 		xargs -L 1 -P 2 $(BIN)/pytest -q -m 'not long'
 	$(MAKE) test-guest
 
+test-python3.9: dev
+	@if [ -x $(BIN)/python3.9 ]; then $(BIN)/python3.9 -m pytest -q -m 'not long' $(HOST_TESTS); \
+	else \
+		echo "$(if $(CI),FAILED,SKIPPED): there is no Python 3.9, which is unpacked only on Debian 12." >&2; \
+		exit $(if $(CI),1,0); \
+	fi
+
+test-unit: dev
+	$(BIN)/pytest tests/unit
+
+test-lab: all-tools
+	$(BUILD)
+	$(BIN)/pytest -m '$(MARKS)' $(or $(TESTS),tests/lab) --series $(SERIES)
+
 test-guest: dev dist
 	$(BUILD)
-	$(BOTH_HALVES) $(GUEST) --one-thread -- \
-		pytest -q -m 'not long' tests/kernel -k {} $(call report,{})
-	$(GUEST) --clock instructions -- \
-		pytest -q tests/kernel/tcp/test_tcp_never_worse.py -k tick $(call report,tick)
+	$(BOTH_HALVES) $(GUEST) --one-thread -- pytest -q -m 'not long' tests/kernel -k {}
+	$(GUEST) --clock instructions -- pytest -q tests/kernel/tcp/test_tcp_never_worse.py -k tick
+
+# A guest for each file, so that one that hangs costs no other.
+test-long: all-tools dist
+	$(BUILD)
+	printf '%s\n' $(or $(TESTS),$$(grep -rl --include='test_*.py' mark.long tests/kernel | sort)) | \
+		xargs -L 1 $(GUEST) --timeout 7200 -- pytest -m long
 
 test-debug: dev
 	$(BUILD) --flavour debug
 	$(BOTH_HALVES) $(GUEST) --one-thread --flavour debug --timeout 14400 -- \
-		pytest -q -m 'not long' $(KERNEL_CODE) -k {} $(call report,{})
+		pytest -q -m 'not long' $(KERNEL_CODE) -k {}
 
-test-unit: dev
-	$(BIN)/pytest tests/unit $(call report,unit)
-
-test-lab: all-tools
+test-tcp: dev
 	$(BUILD)
-	$(BIN)/pytest -m '$(MARKS)' $(or $(TESTS),tests/lab) --series $(SERIES) $(call report,lab)
+	$(GUEST) --one-thread --timeout 3600 -- pytest -q -m 'not long' tests/kernel/tcp
 
-test-long: all-tools dist
+test-releases: dev
 	$(BUILD)
-	$(GUEST) --timeout 7200 -- pytest -m long $(or $(TESTS),tests/kernel) $(call report,long)
+	$(GUEST) --one-thread --timeout 3600 -- pytest -q tests/kernel/test_releases.py
 
-test-series: all-tools
-	@$(SUITE) --series $(SERIES)
+test-debian: all-tools
+	$(BIN)/pytest -q tests/lab/crypt/test_debian_modules.py -k '['$(SERIES)']'
 
-test-all: all-tools
-	@$(SUITE)
+test-portability: all-tools
+	$(BUILD)
+	$(BIN)/pytest -q tests/lab/patches/test_portability.py -k 'sparse or arm64' --series $(SERIES)
+
+test-boot: all-tools
+	$(BIN)/pytest -m long tests/lab/installer
+
+test-packages: all-tools
+	$(BUILD)
+	$(BIN)/pytest tests/lab/packages --series $(SERIES)
+
+test-selftests: all-tools
+	$(BUILD)
+	$(BIN)/pytest tests/lab/patches/test_selftests.py --series $(SERIES)
+
+test-cryptsetup: all-tools
+	$(BUILD)
+	$(BIN)/pytest tests/lab/crypt/test_cryptsetup_suite.py --series $(SERIES)
 
 torture: all-tools
 	@echo "The seed is $(SEED). To repeat this: make torture $(if $(SOURCE),SOURCE=$$SOURCE,SERIES=$(SERIES)) SEED=$(SEED)"
@@ -92,8 +143,7 @@ lint: dev
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file mypy-host.ini
 	$(BIN)/lint-imports --no-cache
-	shellcheck .ci/run scripts/setup* tools/nostall/lab/vm/*.sh tools/nostall/sysctl/export/*.sh \
-		tools/nostall/installer/files/*.sh
+	shellcheck .ci/run scripts/setup* $$(find tools bench -name '*.sh')
 
 setup:
 	@scripts/setup
