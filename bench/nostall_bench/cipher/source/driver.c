@@ -1,6 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* aesni-intel's XTS drivers, which it keeps to itself. */
 
+#include <linux/slab.h>
+
+/* The C library's. */
+void *malloc(size_t size);
+void free(void *memory);
+void warnx(const char *format, ...);
+
+#undef kmalloc
+#define kmalloc(size, ...)	malloc(size)
+#define kfree(memory)		free(memory)
+#undef WARN_ONCE
+#define WARN_ONCE(failed, ...)	((failed) ? warnx(__VA_ARGS__) : (void)0)
+
 #include <arch/x86/crypto/aesni-intel_glue.c>
 
 #include "bench.h"

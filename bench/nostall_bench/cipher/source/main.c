@@ -16,6 +16,7 @@
 #include "bench.h"
 
 #define FIRST_SECTOR	((1ULL << 32) - 4)
+#define KEY_BYTES	64
 #define BATCH		256
 
 static alignas(BENCH_PAGE) unsigned char plain[BENCH_PAGE];
@@ -24,7 +25,7 @@ static alignas(BENCH_PAGE) unsigned char scratch[BENCH_PAGE];
 
 static void convert(void *in, void *out, unsigned long long sector)
 {
-	if (bench_convert(in, out, sector))
+	if (bench_convert(in, out, BENCH_PAGE, sector))
 		errx(1, "the kernel's code refused a page");
 }
 
@@ -63,10 +64,10 @@ int main(int count, char **words)
 	for (int i = 0; i < BENCH_PAGE; i++)
 		plain[i] = i;
 
-	tfm = bench_cipher(driver, plain, atoi(words[4]));
+	tfm = bench_cipher(driver, plain, KEY_BYTES, atoi(words[4]));
 	if (!tfm)
 		errx(1, "the driver refused the key");
-	bench_open(tfm, atoi(words[2]), atoi(words[3]));
+	bench_open(tfm, atoi(words[2]), 0, atoi(words[3]));
 
 	convert(plain, secret, FIRST_SECTOR);
 	memcpy(scratch, secret, BENCH_PAGE);

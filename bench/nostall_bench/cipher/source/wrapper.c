@@ -23,7 +23,7 @@ static union {
 } wrapper __aligned(64), cryptd __aligned(64), inner __aligned(64);
 
 struct crypto_skcipher *bench_cipher(struct skcipher_alg *driver, const unsigned char *key,
-				     int with_units)
+				     unsigned int key_bytes, int with_units)
 {
 	struct simd_skcipher_ctx *wrapper_ctx = crypto_skcipher_ctx(&wrapper.tfm);
 	struct cryptd_skcipher_ctx *cryptd_ctx = crypto_skcipher_ctx(&cryptd.tfm);
@@ -42,5 +42,8 @@ struct crypto_skcipher *bench_cipher(struct skcipher_alg *driver, const unsigned
 	wrapper.tfm.reqsize = sizeof(struct skcipher_request);
 	wrapper_ctx->cryptd_tfm = container_of(&cryptd.tfm, struct cryptd_skcipher, base);
 
-	return driver->setkey(&inner.tfm, key, BENCH_KEY) ? NULL : &wrapper.tfm;
+	if (driver->init && driver->init(&inner.tfm))
+		return NULL;
+
+	return driver->setkey(&inner.tfm, key, key_bytes) ? NULL : &wrapper.tfm;
 }
