@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Compiling the patched kernel's own files, with its own makefiles, into a user program."""
+"""Compiling the patched kernel's own files, with its own makefiles, into user programs."""
 
-import shutil
 from pathlib import Path
 
 from nostall import process, resources
@@ -13,11 +12,13 @@ from nostall.lab import build
 SERIES = "6.12"
 # Each includes files of the kernel, to reach their static functions.
 OURS = ("api", "driver", "target", "wrapper")
+# Each is one file of ordinary C, linked with all the rest.
+PROGRAMS = {"time": "main.c", "bytes": "bytes.c"}
 UNCHANGED = {
     "fpu.c": "arch/x86/kernel/fpu/core.c",
     "scatterlist.c": "lib/scatterlist.c",
     "aesni.S": "arch/x86/crypto/aesni-intel_asm.S",
-    "avx.S": "arch/x86/crypto/aes-xts-avx-x86_64.S",
+    "avx.S": "arch/x86/crypto/aes-xts-units-x86_64.S",
 }
 LINKING = (
     # The kernel's code model needs low addresses. Its per-CPU data then works as plain data.
@@ -28,8 +29,8 @@ LINKING = (
 )
 
 
-def compile_to(program: Path) -> str:
-    """Return the release of Linux that it came from."""
+def compile_to(programs: Path) -> str:
+    """Put the programs in that folder, and return the release of Linux that they came from."""
     objects = [f"{Path(name).stem}.o" for name in (*OURS, *UNCHANGED)]
     with build.prepared(SERIES) as workspace:
         folder = workspace.objects / "nostall-cipher"
@@ -39,6 +40,7 @@ def compile_to(program: Path) -> str:
             write_if_changed(folder / name, f"#include <{path}>\n".encode())
         listed = f"OBJECTS={' '.join(objects)}"
         workspace.make("Compiling the kernel's cipher", f"M={folder}", listed, *objects)
-        process.run("gcc", "-O2", "-o", "cipher", "main.c", *objects, *LINKING, cwd=folder)
-        shutil.copy(folder / "cipher", program)
+        for name, main in PROGRAMS.items():
+            sources = main, *objects
+            process.run("gcc", "-O2", "-o", programs / name, *sources, *LINKING, cwd=folder)
         return linux.dotted(linux.release_of(workspace.tree))

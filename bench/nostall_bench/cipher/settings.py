@@ -6,9 +6,10 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import click
 
+from nostall_bench.cipher import drivers
 from nostall_bench.options import Flag
 from nostall_bench.run import rounds
-from nostall_bench.schema import Positive
+from nostall_bench.schema import ADDED_LATER, Positive
 
 
 class Way(NamedTuple):
@@ -34,6 +35,11 @@ class CipherSettings(rounds.RoundSettings):
     milliseconds: Annotated[
         int, Flag(click.IntRange(1, 10_000), "Of encrypting in each run, and of decrypting.")
     ] = 20
+    driver: Annotated[
+        str,
+        Flag(click.Choice([drivers.BEST, *drivers.NEEDS]), "The best is the kernel's own choice."),
+        ADDED_LATER,
+    ] = drivers.BEST
 
 
 class Run(rounds.RoundRun):

@@ -26,13 +26,20 @@ def cpuinfo(family, model, flags):
     ],
 )
 def test_the_driver_is_the_one_that_the_kernel_would_choose(family, model, flags, driver):
-    assert drivers.best(cpuinfo(family, model, flags)) == f"xts-aes-{driver}"
+    assert drivers.choose(cpuinfo(family, model, flags)) == f"xts-aes-{driver}"
 
 
 @pytest.mark.parametrize("text", [cpuinfo(6, 15, "sse2"), "Features\t: fp aes\n"])
 def test_a_cpu_without_aes_ni_is_refused(text):
     with pytest.raises(NostallError, match="use an x86-64 CPU that has AES-NI"):
-        drivers.best(text)
+        drivers.choose(text)
+
+
+def test_a_driver_that_the_cpu_cannot_run_is_refused():
+    ice_lake, wanted = cpuinfo(6, 106, AVX512), "xts-aes-vaes-avx10_512"
+    assert drivers.choose(ice_lake, wanted) == wanted
+    with pytest.raises(NostallError, match=r"lacks avx512bw, .*choose from xts-aes-vaes-avx2,"):
+        drivers.choose(cpuinfo(25, 1, VAES), wanted)
 
 
 def test_the_verdict_gives_both_ratios_and_names_the_cpu():

@@ -3,16 +3,14 @@
 
 #include <linux/slab.h>
 
-/* The C library's. */
-void *malloc(size_t size);
-void free(void *memory);
-void warnx(const char *format, ...);
+/* A driver's trial of its own assembly needs memory. One that fails it shows by declining. */
+static u8 trial_memory[2 * PAGE_SIZE] __aligned(64);
 
 #undef kmalloc
-#define kmalloc(size, ...)	malloc(size)
-#define kfree(memory)		free(memory)
+#define kmalloc(size, ...)	((size) <= sizeof(trial_memory) ? (void *)trial_memory : NULL)
+#define kfree(memory)		((void)(memory))
 #undef WARN_ONCE
-#define WARN_ONCE(failed, ...)	((failed) ? warnx(__VA_ARGS__) : (void)0)
+#define WARN_ONCE(failed, ...)	((void)(failed))
 
 #include <arch/x86/crypto/aesni-intel_glue.c>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * cipher DRIVER SECTOR_BYTES FORCE_INLINE UNITS MILLISECONDS
+ * time DRIVER SECTOR_BYTES FORCE_INLINE UNITS MILLISECONDS
  *
  * Prints the nanoseconds to encrypt a page, those to decrypt one, and in hex a page that it
  * encrypted. The key and the plaintext count up from 0, and the page's sectors cross 2^32.
