@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`nostall crypt` on volumes that cryptsetup opened, with a real udev for --persist."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -63,10 +64,12 @@ def test_status_follows_the_switch(disk):
             "persistent": False,
             "paths": {"inline": 0, "softirq": 0, "workqueue": 0, "no_simd": 0},
             "stored_flags": None,
+            "driver_priority": volume["driver_priority"],
             "mode": "workqueues",
             "advice": None,
         }
         assert volume["driver"].startswith(("xts-aes-aesni", "xts-aes-vaes"))
+        assert volume["driver_priority"] > 300
         assert advice == ["force-inline", "sector-size"]
 
         assert "would be on" in nostall_crypt("inline", "ours", "on", "--persist", "--dry-run")
@@ -87,6 +90,36 @@ def test_status_shows_no_key_and_finds_a_slow_driver():
         with disks.volume("a:b", table):
             assert status()[1] == ["driver", "force-inline"]
             assert table.key[:16] not in nostall_crypt("status") + nostall_crypt("status", "--json")
+
+
+# By the name that is shown. The third is how cryptsetup and dmsetup store "a b" by default.
+ODD_NAMES = {
+    "-x": "-x",
+    "a b": "a b",
+    "a\\x20b": "a\\x20b",
+    "données": "données",
+    "\\x1b[2J\\r\\n\\t\\xff": "\x1b[2J\r\n\t\udcff",
+}
+
+
+def test_any_name_is_shown_safely_and_its_advice_runs_as_printed():
+    with disks.null_disk("task") as disk, contextlib.ExitStack() as undo:
+        for number, name in enumerate(ODD_NAMES.values()):
+            named = "--manglename=none", "--", name
+            uuid = f"--uuid=CRYPT-\x1b{number}-"
+            run("dmsetup", "create", uuid, *named, stdin=disks.table_for(disk).line())
+            undo.callback(run, "dmsetup", "remove", "--retry", *named)
+        undo.callback(lambda: [rule.unlink() for rule in rules()])
+
+        text = nostall_crypt("status")
+        commands = [line for line in text.split("\n") if " crypt inline " in line]
+        for command in commands:
+            words = shlex.split(command)
+            text += nostall_crypt(*words[words.index("crypt") + 1 :])
+        assert text.replace("\n", "").isprintable()
+        found = json.loads(nostall_crypt("status", "--json"))["volumes"]
+        modes = {volume["name"]: volume["force_inline"] for volume in found}
+        assert modes == dict.fromkeys(ODD_NAMES, True)
 
 
 def test_what_cannot_be_switched_is_refused_with_the_cause():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from nostall.advice import own_command
 from nostall.crypt import drivers, mapper, persist, switch, volume
 from nostall.crypt.advice import advise, upstream_flags
 from nostall.crypt.devices import Device
@@ -52,12 +53,24 @@ DEVICE = Device("data", f"CRYPT-LUKS2-{'ab' * 16}-data", Path("/sys/block/dm-0")
         (replace(VOLUME, refusal="it sleeps"), True, ["refused"]),
         (replace(BEST, options=("force_inline",)), True, ["table-option"]),
         (replace(BEST, driver="xts(ecb(aes-aesni))"), True, ["driver"]),
+        (replace(BEST, driver="xts-aes-lib", driver_priority=110), True, ["driver"]),
+        (replace(BEST, driver="xts-aes-lib", driver_priority=300), True, []),
         (replace(BEST, cipher="serpent-xts-plain64"), True, ["cipher"]),
         (replace(BEST, cipher="xchacha12,aes-adiantum-plain64"), False, []),
     ],
 )
 def test_advice(described, has_aes, codes):
     assert [each.code for each in advise(described, has_aes)] == codes
+
+
+def test_a_trial_is_offered_only_where_the_mode_can_be_switched():
+    def trials(**changes):
+        return [each.trial for each in advise(replace(VOLUME, **changes), True) if each.trial]
+
+    assert trials(name="a b") == [f"{own_command()} try --inline 'a b' -- COMMAND"]
+    assert trials(rotational=True) == [f"{own_command()} try --inline data -- COMMAND"]
+    assert not trials(rotational=True, force_inline=None)
+    assert not trials(force_inline=None) + trials(force_inline=True) + trials(refusal="it sleeps")
 
 
 def test_the_offered_command_keeps_other_flags_and_quotes_the_name():
@@ -109,6 +122,7 @@ def test_a_driver_that_nobody_holds_is_not_the_volumes():
     listed = drivers.parse_drivers(entry.format("fast", 500, 1) + entry.format("slow", 100, 2))
     assert drivers.likeliest("xts(aes)", listed) == "slow"
     assert drivers.likeliest("cbc(aes)", listed) is None
+    assert [drivers.priority(name, listed) for name in ("slow", "other", None)] == [100, None, None]
 
 
 @pytest.mark.parametrize("testing", [0, 3, 10**6])

@@ -10,6 +10,7 @@ from dataclasses import asdict
 import click
 
 from nostall import initramfs
+from nostall.advice import as_this_user
 from nostall.crypt import devices, drivers, persist, switch
 from nostall.crypt.advice import Advice, advise
 from nostall.crypt.volume import Volume, describe
@@ -19,6 +20,10 @@ from nostall.progress import say
 from nostall.text import printable
 
 FORMAT_VERSION = 1
+NO_LIVEPATCH = (
+    "A livepatch of the distribution's dm-crypt does not fit this module. "
+    "Take such a fix with the next kernel, and a reboot."
+)
 
 
 @click.group()
@@ -45,12 +50,16 @@ def _print_volume(volume: Volume, advice: list[Advice]) -> None:
             click.echo(f"  {label:12} {value}")
     for each in advice or [Advice("", "Nothing known would make it faster.")]:
         _print_advice(each.text, each.command)
+        if each.trial:
+            _print_advice("The gain depends on the load. Measure it on yours first.", each.trial)
 
 
 def _print_advice(text: str, command: str | None) -> None:
     """An indented line of `text` is a command too."""
     lead = "  - "
-    for line in map(printable, [*text.split("\n"), *([f"  {command}"] if command else [])]):
+    for line in map(
+        printable, [*text.split("\n"), *([f"  {as_this_user(command)}"] if command else [])]
+    ):
         wrap = textwrap.TextWrapper(79, lead, "    ", break_on_hyphens=False)
         click.echo(f"    {line}" if line.startswith("  ") else wrap.fill(line))
         lead = "    "
@@ -58,8 +67,21 @@ def _print_advice(text: str, command: str | None) -> None:
 
 def _print_module(module: loaded.Module) -> None:
     click.echo(f"dm-crypt is {loaded.WORDS[module.loaded]}.")
+    if module.loaded == "rebuilt":
+        _print_advice(NO_LIVEPATCH, None)
     for problem in module.problems:
         _print_advice(problem.text, problem.command)
+
+
+def _describe_each(chosen: list[devices.Device]) -> tuple[list[Volume], list[str]]:
+    """A volume that cannot be read, as one that was just closed, hides no other."""
+    volumes, failures = [], []
+    for device in chosen:
+        try:
+            volumes.append(describe(device))
+        except (NostallError, OSError) as error:
+            failures.append(f"cannot read {device.label}: {error}")
+    return volumes, failures
 
 
 @crypt.command()
@@ -69,7 +91,8 @@ def status(name: str | None, as_json: bool) -> None:
     """Show each volume's cipher, driver, sector size and mode, and what would make it faster."""
     chosen = devices.crypt_devices() if name is None else [devices.find(name)]
     has_aes = drivers.cpu_has_aes()
-    advised = [(volume, advise(volume, has_aes)) for volume in map(describe, chosen)]
+    described, failures = _describe_each(chosen)
+    advised = [(volume, advise(volume, has_aes)) for volume in described]
     has_patch = any(volume.force_inline is not None for volume, _ in advised)
     module = loaded.examine(chosen, has_patch=has_patch)
     if as_json:
@@ -79,17 +102,20 @@ def status(name: str | None, as_json: bool) -> None:
         ]
         document = {"format_version": FORMAT_VERSION, "volumes": volumes}
         click.echo(json.dumps({**document, "module": module.as_json()}, indent=2))
-        return
-    if not advised:
-        click.echo("No dm-crypt volume is open.")
-    for volume, advice in advised:
-        _print_volume(volume, advice)
-    if advised or module.wanted:
-        _print_module(module)
+    else:
+        if not chosen:
+            click.echo("No dm-crypt volume is open.")
+        for volume, advice in advised:
+            _print_volume(volume, advice)
+        if advised or module.wanted:
+            _print_module(module)
+    if failures:
+        raise NostallError("\n".join(failures))
 
 
 def _print_plan(plan: switch.Plan, dry_run: bool) -> None:
-    name, state, rule = plan.device.name, "on" if plan.on else "off", persist.rule_path(plan.device)
+    name, state = plan.device.label, "on" if plan.on else "off"
+    rule = printable(str(persist.rule_path(plan.device)))
     if plan.patched:
         click.echo(f"{name}: force_inline {'would be' if dry_run else 'is'} {state}")
     else:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nostall import advice
+from nostall.crypt import persist
 from nostall.crypt.table import NO_WORKQUEUE
 from nostall.crypt.volume import Volume
 
@@ -22,6 +23,10 @@ _STORED_AS = {option: option.replace("_", "-") for option in CRYPTSETUP_FLAGS} |
     "high_priority": "high_priority"
 }
 _NO_JOURNAL = "no-journal"  # of the dm-integrity device below, so not among the options
+# xts-aes-lib has this priority where it takes one block at a time. A kernel raises it where the
+# library has the CPU's XTS code, as Linux 7.4 does on x86.
+_GENERIC_LIBRARY_PRIORITY = 110
+_LUKS = ("LUKS1", "LUKS2")
 
 
 @dataclass(frozen=True)
@@ -29,17 +34,31 @@ class Advice:
     code: str
     text: str
     command: str | None = None
+    # Where the gain depends on the load: a command that measures it, with COMMAND to fill in.
+    trial: str | None = None
+
+
+def _operand(volume: Volume) -> list[str]:
+    """The name, kept from being read as an option."""
+    return ["--"] * volume.name.startswith("-") + [volume.name]
+
+
+def _turn_on(volume: Volume, *, lasting: bool) -> str:
+    words = [*_operand(volume), "on"]
+    if lasting:
+        words.insert(0 if words[0] == "--" else len(words), "--persist")
+    return advice.nostall("crypt", "inline", *words)
 
 
 def _refresh(volume: Volume, *added: str, persistent: bool = False) -> str | None:
-    if volume.kind not in ("LUKS1", "LUKS2"):
+    if volume.kind not in _LUKS:
         return None
     wanted = (*volume.options, *added)
     flags = [flag for option, flag in CRYPTSETUP_FLAGS.items() if option in wanted]
     if persistent:
         flags += ["--integrity-no-journal"] * (_NO_JOURNAL in (volume.stored_flags or ()))
         flags.append("--persistent")
-    return shlex.join(["cryptsetup", "refresh", *flags, volume.name])
+    return shlex.join(["cryptsetup", "refresh", *flags, *_operand(volume)])
 
 
 def _header_agrees(volume: Volume) -> bool:
@@ -67,23 +86,35 @@ def upstream_flags(volume: Volume) -> Advice:
 
 
 def _on_queues(volume: Volume) -> Iterator[Advice]:
-    turn_on = advice.nostall("crypt", "inline", volume.name, "on", "--persist")
+    can_last = volume.kind in _LUKS or persist.can_match(volume.name)
+    turn_on = _turn_on(volume, lasting=can_last)
+    trial = advice.nostall("try", "--inline", volume.name, "--", "COMMAND")
     if volume.force_inline:
         if "force_inline" in volume.options:
             text = "cryptsetup cannot manage this table. Reopen the volume and use the switch."
             yield Advice("table-option", text, turn_on)
         elif not volume.persistent:
-            yield Advice("not-persistent", "The mode ends when the volume is closed.", turn_on)
+            text = "The mode ends when the volume is closed."
+            if not can_last:
+                text += " To keep it, open the volume under a name of letters, digits and dashes."
+            yield Advice("not-persistent", text, turn_on if can_last else None)
     elif volume.refusal:
         yield Advice("refused", f"{volume.refusal}. Keep the queues.")
     elif volume.rotational:
         text = "The disk says that it rotates. If so, keep the queues: they sort its writes."
-        yield Advice("rotational", text)
+        yield Advice("rotational", text, trial=None if volume.force_inline is None else trial)
     elif volume.force_inline is None:
         if not has_upstream_flags(volume) and not iv_can_sleep(volume):
             yield upstream_flags(volume)
     elif volume.sector_bytes < 4096 or not has_upstream_flags(volume):
-        yield Advice("force-inline", "Skip the queues for small requests.", turn_on)
+        yield Advice("force-inline", "Skip the queues for small requests.", turn_on, trial)
+
+
+def _takes_one_block_at_a_time(volume: Volume) -> bool:
+    if volume.driver == "xts-aes-lib":
+        return (volume.driver_priority or 0) <= _GENERIC_LIBRARY_PRIORITY
+    # xts(...) is the generic template, which does so even over aes-aesni.
+    return bool(re.search(r"xts\((ecb\()?aes-", volume.driver or ""))
 
 
 def _on_cipher(volume: Volume, cpu_has_aes: bool | None) -> Iterator[Advice]:
@@ -94,9 +125,7 @@ def _on_cipher(volume: Volume, cpu_has_aes: bool | None) -> Iterator[Advice]:
         yield Advice("cipher", text)
     elif cpu_has_aes and not (uses_aes and re.search("xts|gcm", volume.cipher)):
         yield Advice("cipher", f"aes-xts-plain64 uses this CPU's AES best. {reencrypt}")
-    # xts(...) is the generic template, which takes one block at a time even over aes-aesni.
-    # So does 7.3's library.
-    elif cpu_has_aes and re.search(r"xts\((ecb\()?aes-|xts-aes-lib", volume.driver or ""):
+    elif cpu_has_aes and _takes_one_block_at_a_time(volume):
         text = (
             "The volume was opened without the CPU's XTS driver. Load that (aesni-intel on x86), "
             "add it to the initramfs, and refresh or reopen the volume."
@@ -106,7 +135,7 @@ def _on_cipher(volume: Volume, cpu_has_aes: bool | None) -> Iterator[Advice]:
 
 def advise(volume: Volume, cpu_has_aes: bool | None) -> list[Advice]:
     advice = [*_on_cipher(volume, cpu_has_aes), *_on_queues(volume)]
-    if volume.sector_bytes < 4096 and volume.kind in ("LUKS1", "LUKS2"):
+    if volume.sector_bytes < 4096 and volume.kind in _LUKS:
         text = (
             "4096-byte sectors need fewer cipher calls, on any kernel. They need LUKS2, a file "
             "system that can use them, and a backup before `cryptsetup reencrypt --sector-size`."

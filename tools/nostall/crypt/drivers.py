@@ -50,6 +50,10 @@ def likeliest(algorithm: str, drivers: list[Driver]) -> str | None:
     return max(used, key=lambda each: int(each["priority"]))["driver"] if used else None
 
 
+def priority(driver: str | None, drivers: list[Driver]) -> int | None:
+    return next((int(each["priority"]) for each in drivers if each.get("driver") == driver), None)
+
+
 def cpu_has_aes() -> bool | None:
     """None on an architecture whose /proc/cpuinfo does not tell."""
     flags = re.search(r"^(?:flags|Features)\s*:(.*)$", Path("/proc/cpuinfo").read_text(), re.M)

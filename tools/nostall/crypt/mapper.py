@@ -46,14 +46,18 @@ class InlineStatus:
         return {name: status for name, lines in targets.items() if (status := cls.parse(lines))}
 
 
+def _dmsetup(command: str, *arguments: process.Argument) -> str:
+    # Otherwise it escapes an unusual name and finds nothing, or lists one and fails for all.
+    return process.run("dmsetup", command, "--manglename=none", *arguments)
+
+
 def of_all_volumes(command: str) -> str:
     """`ls` or `status`. dmsetup asks every device, and without --noflush a thin pool commits."""
-    # Otherwise one volume with an unusual name makes dmsetup fail for all.
-    return process.run("dmsetup", command, "--noflush", "--target=crypt", "--manglename=none")
+    return _dmsetup(command, "--noflush", "--target=crypt")
 
 
 def inline_status(name: str) -> InlineStatus | None:
-    return InlineStatus.parse(process.run("dmsetup", "status", "--noflush", "--", name))
+    return InlineStatus.parse(_dmsetup("status", "--noflush", "--", name))
 
 
 def path_counts(name: str) -> dict[str, int]:
@@ -63,7 +67,7 @@ def path_counts(name: str) -> dict[str, int]:
 
 
 def _message(name: str, sector: int, verb: str) -> str:
-    return process.run("dmsetup", "message", "--", name, sector, "force_inline", verb)
+    return _dmsetup("message", "--", name, sector, "force_inline", verb)
 
 
 def set_inline(name: str, on: bool, sector: int = 0) -> None:
@@ -78,7 +82,7 @@ def query_inline(name: str, sector: int = 0) -> dict[str, str]:
 
 def keyless_table(name: str) -> CryptTable:
     """The first crypt target, with dmsetup's zeros for a key: never load it."""
-    lines = process.run("dmsetup", "table", "--", name).splitlines()
+    lines = _dmsetup("table", "--", name).splitlines()
     return CryptTable.parse(next((line for line in lines if line.split()[2:3] == ["crypt"]), ""))
 
 

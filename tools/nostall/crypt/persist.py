@@ -41,10 +41,15 @@ def rule_path(device: Device) -> Path:
     return RULES / f"90-nostall-inline-{f'luks-{uuid}' if uuid else f'name-{device.name}'}.rules"
 
 
+def can_match(name: str) -> bool:
+    """Any other name has something that is syntax to udev."""
+    return bool(re.fullmatch(r"[\w#+.:=@-]+", name, re.ASCII))
+
+
 def rule_text(device: Device, dmsetup: str) -> str:
     if uuid := _luks_uuid(device):
         return RULE.format(attribute="uuid", pattern=f"CRYPT-LUKS[12]-{uuid}-*", dmsetup=dmsetup)
-    if not re.fullmatch(r"[\w#+.:=@-]+", device.name, re.ASCII):
+    if not can_match(device.name):
         raise NostallError(
             f"a udev rule cannot match the name {device.name!r}: "
             "open the volume under a name of letters, digits and dashes"

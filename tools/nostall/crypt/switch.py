@@ -29,7 +29,7 @@ def _unpatched(device: Device) -> NostallError:
     described = volume.describe(device)
     text = "this kernel's dm-crypt has no force_inline patch, so nothing was changed."
     if advice.has_upstream_flags(described):
-        return NostallError(f"{text} {device.name} has upstream's flags, the best it can do.")
+        return NostallError(f"{text} {device.label} has upstream's flags, the best it can do.")
     if advice.iv_can_sleep(described):
         return NostallError(f"{text} {described.cipher} can sleep, so keep the queues.")
     offer = advice.upstream_flags(described)
@@ -41,7 +41,7 @@ def plan(device: Device, on: bool, persistent: bool) -> Plan:
     if on and status.on is None:
         raise _unpatched(device)
     if on and (refusal := mapper.query_inline(device.name, status.first_sector).get("refusal")):
-        raise NostallError(f"{device.name}: {refusal}. Keep the queues, or change the cipher.")
+        raise NostallError(f"{device.label}: {refusal}. Keep the queues, or change the cipher.")
     path = persist.rule_path(device)
     old_rule = new_rule = path.read_bytes() if path.exists() else None
     if persistent:

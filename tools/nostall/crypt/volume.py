@@ -13,7 +13,7 @@ from nostall.errors import NostallError
 
 @dataclass(frozen=True)
 class Volume:
-    name: str
+    name: str  # safe to show
     kind: str | None
     cipher: str
     driver: str | None
@@ -26,6 +26,7 @@ class Volume:
     paths: dict[str, int]
     # Read only on a kernel without the patch: no other advice needs to wake the disk.
     stored_flags: tuple[str, ...] | None = None
+    driver_priority: int | None = None
 
     @property
     def mode(self) -> str:
@@ -37,17 +38,19 @@ class Volume:
 def status_of(device: Device) -> mapper.InlineStatus:
     if status := mapper.inline_status(device.name):
         return status
-    raise NostallError(f"{device.name} is no longer a dm-crypt volume: open it again")
+    raise NostallError(f"{device.label} is no longer a dm-crypt volume: open it again")
 
 
 def describe(device: Device) -> Volume:
     status, table = status_of(device), mapper.keyless_table(device.name)
     facts = {} if status.on is None else mapper.query_inline(device.name, status.first_sector)
+    registered = drivers.registered()
+    driver = facts.get("driver") or drivers.likeliest(table.algorithm, registered)
     return Volume(
-        name=device.name,
+        name=device.label,
         kind=device.kind,
         cipher=table.cipher,
-        driver=facts.get("driver") or drivers.likeliest(table.algorithm, drivers.registered()),
+        driver=driver,
         sector_bytes=table.sector_bytes,
         options=table.options,
         rotational=(device.sysfs / "queue/rotational").read_text().strip() == "1",
@@ -56,4 +59,5 @@ def describe(device: Device) -> Volume:
         persistent=persist.rule_path(device).exists(),
         paths=status.paths,
         stored_flags=header.stored_flags(device) if status.on is None else None,
+        driver_priority=drivers.priority(driver, registered),
     )
