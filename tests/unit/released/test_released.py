@@ -16,8 +16,10 @@ def today(tmp_path_factory):
     return interface.commands() | interface.outcomes(tmp_path_factory.mktemp("runs"))
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize(
+    "release", sorted(Path(__file__).parent.glob("*.json")), ids=lambda f: f.stem
+)
 def test_what_a_release_offered_remains(release, today):
-    then = json.loads(Path(__file__).with_name(f"{release}.json").read_text())
+    then = json.loads(release.read_text())
     assert then.keys() - today.keys() == set()
     assert {name: lost for name in then if (lost := {*then[name]} - {*today[name]})} == {}
