@@ -139,7 +139,6 @@ def test_git_quilt_and_patch_give_the_tree_that_we_do(series, exact, tmp_path):
     apply_patches(trees[2], patches)
     ours = patched_copy(exact, series, tmp_path / "ours")
     assert [differences(ours, tree) for tree in trees] == [""] * 3
-    apply_patches(ours, generating.lab_patches(series))
 
 
 @pytest.mark.each_series

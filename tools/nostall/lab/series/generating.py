@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
-from nostall.files import cache_dir, write_if_changed
+from nostall.files import write_if_changed
 from nostall.kernel import fitting, folders, linux, manifest
 from nostall.kernel.patchset import Patch, touched
 from nostall.lab import source
 from nostall.lab.series import editing, excerpts
 from nostall.lab.series.git import format_patches, git
-from nostall.lab.tree import lab_only, write_files
+from nostall.lab.tree import write_files
 from nostall.text import encode
 
 # Names the release that gave the context, and ties the folder to the source without that release.
@@ -125,12 +125,3 @@ def check() -> None:
             f"the patch files for {', '.join(stale)} differ from patches/source: "
             "make the change there, and run `nostall kernel generate`"
         )
-
-
-def lab_patches(series: str) -> list[Path]:
-    """The lab's own patches as files, in the cache. They go on top of the series' folder."""
-    tree = excerpts.of(source.debian_tarball(series))
-    patches = render([*manifest.patches_of_series(series), *lab_only(series)], tree)
-    folder = cache_dir() / "lab-patches" / series
-    write_folder(folder, dict(list(patches.items())[-len(lab_only(series)) :]))
-    return folders.patches_in(folder)
