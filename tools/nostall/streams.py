@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Standard output and error, when their reader has gone or their disk is full.
+"""Standard output and error: they show no secret, and their reader can go or their disk fill.
 
 Click and Rich both turn a closed pipe into status 1, which here means a finding. So the failure
 is caught beneath them.
@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TextIO
 
+from nostall import hiding
 from nostall.errors import NostallError
 
 # What a shell reports of a program that SIGPIPE ended.
@@ -38,6 +39,14 @@ class _Guarded(io.FileIO):
         return len(data)
 
 
+class _Discreet(io.TextIOWrapper):
+    """Bytes pass beneath this: `fix -` must give a user's file back whole."""
+
+    def write(self, text: str, /) -> int:
+        super().write(hiding.hide(text))
+        return len(text)
+
+
 def _end(error: OSError) -> None:
     if isinstance(error, BrokenPipeError):
         raise SystemExit(CLOSED_PIPE_STATUS) from None
@@ -49,7 +58,7 @@ def _end(error: OSError) -> None:
 def _guarded(stream: TextIO | None, on_failure: Callable[[OSError], None]) -> TextIO:
     # Python has None for a stream that the shell closed. Writing to this stand-in fails.
     descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_RDONLY)
-    return io.TextIOWrapper(
+    return _Discreet(
         io.BufferedWriter(_Guarded(descriptor, on_failure)),
         encoding=stream.encoding if stream else None,
         errors="backslashreplace",

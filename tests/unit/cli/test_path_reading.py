@@ -134,7 +134,7 @@ def test_of_two_pipes_the_later_wins(shell):
 
 def test_what_is_piped_to_apply_gets_a_name_and_can_be_undone(shell, tmp_path):
     assert shell("nostall sysctl apply - --root image <mine.conf").returncode == 0
-    installed = tmp_path / "image" / ETC / "80-nostall-piped.conf"
-    assert installed.read_text() == "vm.swappiness = 17\n"
+    installed = tmp_path / "image" / ETC / "zz-nostall.conf"
+    assert installed.read_text().endswith("\nvm.swappiness = 17\n")
     assert nostall("undo", "--root", tmp_path / "image").returncode == 0
     assert not installed.exists()

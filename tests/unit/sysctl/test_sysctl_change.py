@@ -11,7 +11,7 @@ import pytest
 
 from nostall.errors import CheckFailedError
 from nostall.sysctl.audit import auditing
-from nostall.sysctl.change import changeset, snapshots
+from nostall.sysctl.change import applying, snapshots
 from nostall.sysctl.files import disk, profiles
 from nostall.sysctl.files.root import Root
 from nostall.sysctl.host import live
@@ -69,8 +69,8 @@ def test_a_kernel_without_the_limit_refuses_the_large_buffers(tmp_path, monkeypa
     monkeypatch.setattr(Target, "root", Root.empty())
     files = auditing.read_files(["long-fat-path"])
     with pytest.raises(CheckFailedError, match=r"apply conservative.*--force"):
-        changeset.prepare(files, Target(), force=False)
-    forced = changeset.prepare(files, Target(), force=True)
+        applying.prepare(files, Target(), force=False)
+    forced = applying.prepare(files, Target(), force=True)
     assert sorted(forced.after) == sorted(f"net/ipv4/tcp_{name}" for name in defaults)
 
 

@@ -20,38 +20,42 @@ from nostall.cli.sysctl.options import (
     waivers_option,
 )
 from nostall.sysctl.audit import display
-from nostall.sysctl.change import changeset, history
+from nostall.sysctl.change import applying, changeset, history
 from nostall.sysctl.change.procedure import Proposal, carry_out
-from nostall.sysctl.files.arguments import read_files
+from nostall.sysctl.files.arguments import read_files_and_settings
 from nostall.sysctl.files.root import MAX_FILE_BYTES, Root
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.host.facts import Target
 
 
 @click.command(epilog=PROFILES)
-@click.argument("profile", metavar="PROFILE|FILE")
+@click.argument("words", nargs=-1, required=True, metavar="PROFILE|FILE|KEY=VALUE...")
 @click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
 @click.option("--force", is_flag=True, help="Go on despite warnings, such as a missing patch.")
 @root_option
 @patched_option
 @waivers_option
 def apply(
-    profile: str,
+    words: tuple[str, ...],
     dry_run: bool,
     force: bool,
     image: Root | None,
     patched: bool | None,
     waivers: File | None,
 ) -> None:
-    """Install a file in /etc/sysctl.d and set its values, all or nothing."""
-    refuse_shared_input([profile], waivers)
+    """Set values now and for each boot, all or nothing.
+
+    A file is installed in /etc/sysctl.d under its name. Each KEY=VALUE, and what comes through a
+    pipe, is merged into zz-nostall.conf there.
+    """
+    refuse_shared_input(words, waivers)
     if patched is not None and not image:
         raise click.UsageError("--patched and --unpatched are for an image: add --root.")
     target = Target(image, waivers=waivers, patched=patched)
-    files = read_files([profile])
+    files = read_files_and_settings(words)
 
     def propose() -> Proposal:
-        wanted = changeset.prepare(files, target, force=force)
+        wanted = applying.prepare(files, target, force=force)
         lines = [*changeset.describe(wanted), *display.finding_lines(wanted.findings)]
         return Proposal(None if wanted.is_empty else wanted, lines)
 

@@ -6,9 +6,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from nostall import hiding
 from nostall.errors import CheckFailedError
 from nostall.sysctl import keys
-from nostall.sysctl.files import syntax
 from nostall.sysctl.files.syntax import Line
 from nostall.sysctl.keys import names, spelling, values
 from nostall.text import printable
@@ -96,7 +96,7 @@ def about_key(code: str, line: Line, path: str, message: str, *, mild: bool = Fa
     finding = about_file(code, line.file, message, line=line.number, mild=mild)
     value = values.normalised(None, line.value or "")
     if _may_be_secret(code, path):
-        value = syntax.SECRET
+        value = hiding.HIDDEN
     return finding._replace(key=printable(names.dotted(path)), value=printable(value))
 
 
@@ -104,8 +104,8 @@ def _may_be_secret(code: str, path: str) -> bool:
     """A line that names no key can be a mistyped secret, or come from any file, through a link."""
     if code not in ("malformed-key", "misspelt-key"):
         return False
-    meant = keys.lookup(path) or keys.lookup(spelling.intended(path) or "")
-    return meant is None or meant.secret
+    meant = path if keys.lookup(path) else spelling.intended(path)
+    return meant is None or hiding.names_a_secret(meant)
 
 
 def gravest_first(findings: Iterable[Finding]) -> list[Finding]:

@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from nostall import toml
+from nostall import hiding, toml
 from nostall.errors import NostallError, refuse_newer_format
 from nostall.sysctl.audit.findings import Finding
+from nostall.sysctl.files import syntax
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.keys import names, values
 from nostall.text import printable, quoted
@@ -20,8 +21,8 @@ FORMAT_VERSION = 1
 HOST_FILE = "/etc/nostall/waivers.toml"
 _HEADING = f"format_version = {FORMAT_VERSION}\n"
 # Each line of the document follows this mark, which makes it a comment to the loaders.
-_MARK = "#nostall:"
-_MARKED = re.compile(rb"(?m)^[ \t]*(?:%s(.*)|.*)$" % _MARK.encode())
+MARK = "#nostall:"
+_MARKED = re.compile(rb"(?m)^[ \t]*(?:%s(.*)|.*)$" % MARK.encode())
 
 
 class Subject(NamedTuple):
@@ -37,7 +38,7 @@ class Subject(NamedTuple):
         return cls(
             code,
             key and names.dotted(names.to_path(key)),
-            value and values.normalised(None, value),
+            value and syntax.hidden_value(key or "", values.normalised(None, value)),
             None if key or not file else file.rpartition("/")[2],
         )
 
@@ -78,7 +79,7 @@ def parse(file: File) -> list[Waiver]:
 
 
 def parse_embedded(file: File) -> list[Waiver]:
-    if _MARK.encode() not in file.content:
+    if MARK.encode() not in file.content:
         return []
     # Other lines become empty, so that an error names the right one.
     document = file._replace(content=b"\n".join(_MARKED.findall(file.content)))
@@ -140,11 +141,11 @@ def appended(file: File, waivers: Iterable[Waiver]) -> bytes:
 
 def as_comments(waivers: Iterable[Waiver]) -> list[str]:
     lines = appended(File(""), waivers).decode().splitlines()
-    return [f"{_MARK} {line}" for line in lines if line]
+    return [f"{MARK} {line}" for line in lines if line]
 
 
 def _entry(waiver: Waiver) -> str:
-    texts = waiver.subject._asdict() | {"reason": waiver.reason}
+    texts = waiver.subject._asdict() | {"reason": hiding.hide(waiver.reason)}
     lines = [
         f"{name} = {json.dumps(printable(text), ensure_ascii=False)}"
         for name, text in texts.items()

@@ -6,7 +6,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterator
 
-from nostall.sysctl.change import refused_lines
+from nostall import hiding
 from nostall.sysctl.files import syntax
 from nostall.sysctl.files.disk import Entry
 from nostall.text import decode, printable
@@ -21,9 +21,10 @@ def lines(path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
         yield printable(f"{path} becomes a link to {new.link}.")
     source, result = (path if entry else "/dev/null" for entry in (old, new))
     found = list(difflib.unified_diff(_texts(old), _texts(new), source, result, lineterm=""))
-    for number, line in enumerate(found):
-        hidden = number > 1 and refused_lines.names_a_secret(line[1:])
-        yield f"{line[0]}{syntax.SECRET}" if hidden else printable(line.expandtabs())
+    yield from map(printable, found[:2])
+    yield from (
+        printable((text[0] + hiding.hide_in_file(text[1:])).expandtabs()) for text in found[2:]
+    )
     if not found and all(entry.link is None for entry in (old, new) if entry):
         yield printable(f"{path}: {'written' if new else 'removed'}, with no line that differs")
     yield ""

@@ -3,22 +3,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nostall import hiding
 from nostall.sysctl import keys
-from nostall.sysctl.files import syntax
 from nostall.sysctl.files.syntax import Line
-from nostall.sysctl.keys import Key, names, spelling, values
+from nostall.sysctl.keys import Key, names, values
 from nostall.sysctl.predict.prediction import Prediction
 from nostall.text import printable
 
 BY_HAND = "so `undo` could not restore it. Put it in a file of its own, and copy that by hand"
 UNREADABLE = f"cannot be read back, {BY_HAND}"
 _SECRET = (
-    "is a secret, which would be shown, and left readable by all. Put it in a file of its own, "
-    "and install that by hand with mode 600"
+    "is a secret, or holds what looks like one, and would be left readable by all. Put it in a "
+    "file of its own, and install that by hand with mode 600"
 )
 
 
@@ -35,7 +34,7 @@ def secrets(prediction: Prediction) -> Iterator[RefusedLine]:
     """A line gives its secret away even if it loses, is misspelt, or is for an absent interface."""
     lines = [(line, line.path) for parsed in prediction.parsed.values() for line in parsed.lines]
     for line, path in (*lines, *((step.line, step.path) for step in prediction.plan.steps)):
-        if line.value and names_a_secret(names.dotted(path)):
+        if line.value and (hiding.names_a_secret(path) or hiding.HIDDEN in path + line.value):
             yield RefusedLine(line, path, _SECRET)
 
 
@@ -59,15 +58,3 @@ def of_write(key: Key, text: str, current: str | None) -> str | None:
     ):
         return f"cannot be set back without a reboot or a loss, {BY_HAND}"
     return None
-
-
-def names_a_secret(text: str) -> bool:
-    """In any form: as a setting, in a comment or a command, or misspelt."""
-    visible = "".join(c if c.isprintable() else " " * c.isspace() for c in text)
-    for word in re.findall(r"[\w./*-]+", visible):
-        path = names.to_path(word.lstrip("-")).removeprefix("proc/sys/")
-        if "/" in path and not keys.lookup(path):
-            path = spelling.intended(path) or path
-        if syntax.is_secret(path):
-            return True
-    return False

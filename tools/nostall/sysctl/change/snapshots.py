@@ -16,9 +16,10 @@ from nostall.errors import NostallError, refuse_newer_format
 from nostall.sysctl.files import disk
 from nostall.sysctl.files.disk import Entry
 from nostall.sysctl.files.root import Root
+from nostall.sysctl.files.sources import LOCAL_FOLDER
 from nostall.sysctl.keys import names
 
-# 2 adds files outside /etc/sysctl.d. `apply` writes 1, so that any release can undo it.
+# 2 adds files outside /etc/sysctl.d. Without those it is 1, so that any release can undo it.
 FORMAT_VERSION = 2
 FOLDER = "/var/lib/nostall/sysctl"
 # A snapshot is pending while its apply or its undo is under way.
@@ -35,7 +36,7 @@ class Snapshot(NamedTuple):
     time: str
     files: Sequence[SavedFile]
     values: Mapping[str, str]
-    made_folder: bool = False
+    made_folders: Sequence[str] = ()  # as the host sees them
     command: str = "apply"
 
 
@@ -49,11 +50,13 @@ def encode(snapshot: Snapshot) -> bytes:
         }
         for name, before, digest in snapshot.files
     ]
+    outside = any(file.name.startswith("/") for file in snapshot.files)
     document = {
-        "format_version": 1 if snapshot.command == "apply" else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if outside or snapshot.command == "fix" else 1,
         "command": snapshot.command,
         "time": snapshot.time,
-        "made_folder": snapshot.made_folder,
+        "made_folder": LOCAL_FOLDER in snapshot.made_folders,
+        "made_folders": snapshot.made_folders,
         "files": files,
         "values": {names.dotted(path): value for path, value in snapshot.values.items()},
     }
@@ -74,7 +77,8 @@ def load(file: Path) -> Snapshot:
         if outside or any(".." in p.split("/") for p in (*values, *(f.name for f in files))):
             raise ValueError("a name leads out of its folder")
         command = str(document.get("command", "apply"))
-        return Snapshot(document["time"], files, values, document["made_folder"], command)
+        made = document.get("made_folders", [LOCAL_FOLDER] if document["made_folder"] else [])
+        return Snapshot(document["time"], files, values, list(map(str, made)), command)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise NostallError(
             f"the snapshot {file} is damaged ({error}), and nothing was changed. Restore by "

@@ -9,13 +9,16 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from nostall import process
 from nostall.errors import CheckFailedError, NostallError
 from nostall.sysctl import keys
 from nostall.sysctl.change import diffs, snapshots
-from nostall.sysctl.change.changeset import Change, local_folder, on_disk, path_of
+from nostall.sysctl.change.changeset import Change, on_disk, path_of
 from nostall.sysctl.change.snapshots import SavedFile, Snapshot
-from nostall.sysctl.files import disk
+from nostall.sysctl.files import disk, fallback, sources
 from nostall.sysctl.files.disk import Entry
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.files.sources import LOCAL_FOLDER, VOLATILE_FOLDER
 from nostall.sysctl.host import live
 from nostall.sysctl.host.facts import LIMIT, Target
 from nostall.sysctl.keys import names, values
@@ -30,13 +33,14 @@ def commit(change: Change, target: Target, store: Path, command: str = "apply") 
         time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         [SavedFile(file.name, file.before, _digest(file.after)) for file in change.files],
         change.before,
-        not local_folder(target.root).exists(),
+        _missing_folders(change, target.root),
         command,
     )
     saved = snapshots.save_pending(store, snapshot)
     try:
         for file in change.files:
             _write(on_disk(target.root, file.name), file.after)
+        _renew_large_buffers(snapshot, target)
         _set_values(change)
     except BaseException as error:
         reason = printable(str(error)) if isinstance(error, Exception) else "interrupted"
@@ -49,6 +53,21 @@ def commit(change: Change, target: Target, store: Path, command: str = "apply") 
             raise failure(f"{reason}. Everything was put back") from None
         raise
     snapshots.mark(saved, pending=False)
+
+
+def _missing_folders(change: Change, root: Root) -> list[str]:
+    folders = {str(each) for file in change.files for each in Path(path_of(file.name)).parents}
+    return sorted(each for each in folders if not root.outside(root.resolve(each)).exists())
+
+
+def _renew_large_buffers(snapshot: Snapshot, target: Target) -> None:
+    """Keep /run in step with the files, as the unit would at the next boot."""
+    folders = {path_of(file.name).rpartition("/")[0] for file in snapshot.files}
+    if target.image or LOCAL_FOLDER not in folders:
+        return
+    stale = any(n.endswith(fallback.VOLATILE_SUFFIX) for n in target.root.names_in(VOLATILE_FOLDER))
+    if stale or target.root.has(fallback.ENABLED):
+        process.run("sh", "-c", fallback.shipped(fallback.SCRIPT))
 
 
 def _write(file: Path, entry: Entry | None) -> None:
@@ -93,24 +112,40 @@ def describe_undo(snapshot: Snapshot, target: Target, *, in_full: bool = False) 
             yield printable(f"{path_of(name)}: {'restored' if before else 'removed'}")
         elif (found := disk.read(file)) != before:
             yield from diffs.lines(path_of(name), found, before)
-    for path, now in ({} if target.image else live.read_all(snapshot.values)).items():
-        if now != snapshot.values[path]:
-            yield printable(f"{names.dotted(path)}: {now} -> {snapshot.values[path]}")
+    old = {} if target.image else _old_values(snapshot, target)
+    for path, now in live.read_all(old).items():
+        if now != old[path]:
+            yield printable(f"{names.dotted(path)}: {now} -> {old[path]}")
+
+
+def _old_values(snapshot: Snapshot, target: Target) -> Mapping[str, str]:
+    """Those of a patched boot can be too large for this one."""
+    if not snapshot.values or live.read_all([LIMIT]):
+        return snapshot.values
+    contents = [file.content for file in sources.discover(target.root).systemd]
+    contents += [file.before.content for file in snapshot.files if file.before]
+    return {**snapshot.values} | {
+        path: small
+        for content in contents
+        for path, large, small in fallback.buffers_in(content)
+        if snapshot.values.get(path) == large
+    }
 
 
 def restore(saved: Path, target: Target) -> None:
     """Put back all that can be. The snapshot goes only once everything is back."""
     snapshot = snapshots.load(saved)
     saved = snapshots.mark(saved, pending=True)
-    failures = [] if target.image else _restore_values(snapshot.values)
+    failures = [] if target.image else _restore_values(_old_values(snapshot, target))
     for name, before, _ in reversed(snapshot.files):
         try:
             _write(on_disk(target.root, name), before)
         except OSError as error:
             failures.append(f"{path_of(name)} ({error.strerror})")
-    if snapshot.made_folder:
+    for folder in reversed(snapshot.made_folders):
         with contextlib.suppress(OSError):  # others have put files there since
-            local_folder(target.root).rmdir()
+            target.root.outside(target.root.resolve(folder)).rmdir()
+    _renew_large_buffers(snapshot, target)
     if failures:
         raise NostallError(
             printable(

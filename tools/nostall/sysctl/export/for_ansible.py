@@ -12,11 +12,11 @@ from nostall import resources
 from nostall.errors import CheckFailedError
 from nostall.sysctl.change import changeset, refused_lines, transaction
 from nostall.sysctl.export.items import Export, Item, heading, plain_name
-from nostall.sysctl.files import profiles, syntax
-from nostall.sysctl.files.sources import LOCAL_FOLDER, File
+from nostall.sysctl.files import fallback, profiles, syntax
+from nostall.sysctl.files.sources import LOCAL_FOLDER, VOLATILE_FOLDER, File
 from nostall.sysctl.host.facts import LIMIT
-from nostall.sysctl.keys import Key, names
-from nostall.text import decode, encode, printable
+from nostall.sysctl.keys import Key, names, values
+from nostall.text import encode, printable
 
 STATE_FOLDER = "/var/lib/nostall/ansible"
 _FORCE = "{{ '--force' if nostall_force | default(false) | bool else '' }}"
@@ -65,7 +65,9 @@ def ansible(files: Sequence[File], items: Sequence[Item]) -> Export:
     changed = " or ".join(f"nostall_file_{number}.changed" for number in range(len(files)))
     lines += [
         # Not a handler: after a kill, the next run would find the files in place and skip it.
-        *_shell("Set the values now, or put everything back", _loading(state, installed, items)),
+        *_shell(
+            "Set the values now, or put everything back", _loading(state, installed, files, items)
+        ),
         f"      changed_when: {changed}",
         "  post_tasks:",
         "    - name: Take it back",
@@ -104,7 +106,9 @@ def _shell(title: str, lines: Iterable[str]) -> list[str]:
 
 
 def _file_lines(file: File) -> Iterator[str]:
-    for line in syntax.LINE_END.split(decode(file.content).replace("\0", "\n").rstrip("\r\n")):
+    for line in syntax.LINE_END.split(
+        syntax.text_of(file.content).replace("\0", "\n").rstrip("\r\n")
+    ):
         yield "\t".join(map(printable, line.split("\t")))
 
 
@@ -154,12 +158,52 @@ def _glob(path: str) -> str:
     )
 
 
-def _loading(state: str, installed: Sequence[str], items: Sequence[Item]) -> list[str]:
-    ignore = " --ignore" if any(item.line.optional for item in items) else ""
-    paths = " ".join(f"{LOCAL_FOLDER}/{name}" for name in installed)
+def _loading(
+    state: str, installed: Sequence[str], files: Sequence[File], items: Sequence[Item]
+) -> list[str]:
+    """procps 3.3 exits with 0 when the kernel refuses a value, so its status is not enough."""
+    loaded = []
+    for name, file in zip(installed, files):
+        loaded.append(f"{LOCAL_FOLDER}/{name}")
+        if fallback.is_in(file.content):
+            loaded.append(f"{VOLATILE_FOLDER}/{name}{fallback.VOLATILE_SUFFIX}")
+    optional = [item.name for item in items if item.line.optional]
+    load = f"sysctl{' --ignore' * bool(optional)} --load {' '.join(loaded)}"
+    excused = "".join(f" | grep -vF -e {shlex.quote(name)}" for name in optional)
     return [
-        f"cp {paths} {state}/new",
-        f"sysctl{ignore} --load {paths} && exit",
-        f"sh {state}/undo && echo 'Everything was put back.' >&2",
-        "exit 1",
+        "fail() {",
+        "  printf '%s\\n' \"$1\" >&2",
+        f"  sh {state}/undo && echo 'Everything was put back.' >&2",
+        "  exit 1",
+        "}",
+        "holds() {",
+        "  now=$(tr -s '\\t ' ' ' <\"/proc/sys/$1\")",
+        '  [ "$now" = "$2" ] || fail "/proc/sys/$1 reads back as $now, not $2"',
+        "}",
+        f"cp {' '.join(f'{LOCAL_FOLDER}/{name}' for name in installed)} {state}/new",
+        *(_large_buffers() if len(loaded) > len(installed) else _renewing()),
+        f'errors=$({load} 2>&1 >/dev/null) || fail "$errors"',
+        f'[ -z "$(printf %s "$errors"{excused})" ] || fail "$errors"',
+        *(
+            f"holds {shlex.join([item.line.path, values.normalised(None, item.value)])}"
+            for item in items
+            if item.reads_back
+        ),
     ]
+
+
+def _renewing() -> list[str]:
+    """A file that was replaced may have had large buffers."""
+    return [f"[ ! -e {fallback.SCRIPT} ] || sh {fallback.SCRIPT}"]
+
+
+def _large_buffers() -> Iterator[str]:
+    places = (fallback.SCRIPT, fallback.UNIT, fallback.ENABLED)
+    yield "umask 022"
+    yield f"mkdir -p {' '.join(place.rpartition('/')[0] for place in places)}"
+    for place in places[:2]:
+        yield f"cat >{place}.new <<'END' && mv {place}.new {place} || fail 'cannot write {place}'"
+        yield from fallback.shipped(place).expandtabs(2).splitlines()
+        yield "END"
+    yield f"ln -sf {fallback.UNIT} {fallback.ENABLED} || fail 'cannot enable {fallback.UNIT}'"
+    yield from _renewing()

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from nostall.sysctl import keys
 from nostall.sysctl.export.items import Export, Item, heading
 from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import LIMIT
 from nostall.sysctl.keys import names
 from nostall.text import printable
 
@@ -34,12 +35,18 @@ _OWN_INTERFACE = "eth0"
 
 def _for_container(items: Sequence[Item]) -> tuple[list[Item], list[str]]:
     kept, remarks = [], []
+    large = any(item.falls_back for item in items)
     for item in items:
         path, key = item.line.path, item.key
         if names.is_pattern(path) or not re.fullmatch(r"[\w./-]+", item.name):
             why = "Only single keys with plain names can be set in a container."
         elif not _ACCEPTED.fullmatch(path) or (key and key.container == "shared"):
             why = "It cannot be set from a container: set it on the host."
+        elif item.falls_back or (large and path == LIMIT):
+            why = (
+                "Apply it on the host, where it falls back on a kernel without the patch. A "
+                "container starts with the host's value."
+            )
         elif key and key.removed:
             why = f"Linux {key.removed} and later do not have it."
         elif keys.interface_of(path) not in (None, "lo", _OWN_INTERFACE):

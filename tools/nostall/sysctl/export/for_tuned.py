@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from nostall.sysctl.export.items import Export, Item, heading, refusal
+from nostall.sysctl.files import fallback
 from nostall.sysctl.files.sources import File
 
 # TuneD 2.23 moved the profiles, but EL 8 and 9 build it with the old folders.
@@ -22,7 +23,8 @@ def tuned(files: Sequence[File], items: Sequence[Item]) -> Export:
                 item.line,
                 "TuneD has no patterns, and no dots in an interface's name. Keep it in sysctl.d",
             )
-        lines.append(f"{item.name}={_tuned_value(item)}")
+        value = fallback.for_tuned(item.falls_back) if item.falls_back else _tuned_value(item)
+        lines.append(f"{item.name}={value}")
     return Export("\n".join(lines) + "\n")
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nostall.errors import CheckFailedError
 from nostall.sysctl.change.changeset import installed_name
+from nostall.sysctl.files.fallback import Buffer
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.files.syntax import Line
 from nostall.sysctl.host.facts import LIMIT
@@ -21,6 +22,8 @@ class Item(NamedTuple):
     name: str
     value: str
     key: Key | None
+    reads_back: bool = False  # whether the key must then read as `value`
+    falls_back: Buffer | None = None
 
 
 class Export(NamedTuple):

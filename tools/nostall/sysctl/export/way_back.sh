@@ -28,6 +28,14 @@ while read -r name; do
 	fi
 done <names
 
+script=/etc/nostall/large-buffers.sh
+unit=nostall-large-buffers.service
+if [ -e $script ]; then
+	sh $script
+	grep -qs -D skip '^#with-patch:' "$folder"/*.conf ||
+		rm -f /etc/systemd/system/sysinit.target.wants/$unit /etc/systemd/system/$unit $script
+fi
+
 # Keys bound one another and reset one another, so one pass can fall short.
 for _ in 1 2 3 4 5; do
 	wrong=

@@ -18,6 +18,9 @@ COLLAPSE_LIMIT_BYTES = 1 << 20
 # A receive buffer above this needs the collapse limit.
 HUGE_BYTES = 32 << 20
 
+# What `apply` merges settings and pipes into. It sorts last, so that they hold after a reboot.
+OWN_FILE = "/etc/sysctl.d/zz-nostall.conf"
+
 FILE_NAMES = {
     "conservative": "50-nostall-buffers-conservative.conf",
     "long-fat-path": "60-nostall-buffers-long-fat-path-needs-patch.conf",
@@ -37,7 +40,7 @@ def file_of(profile: str) -> Traversable:
 
 def is_ours(file: str) -> bool:
     """Our files are numbered so that the one that should win does."""
-    return bool(re.search(r"(^|/)\d\d-nostall-[^/]*$", file))
+    return file == OWN_FILE or bool(re.search(r"(^|/)\d\d-nostall-[^/]*$", file))
 
 
 def files_of(given: str) -> list[Traversable]:

@@ -3,13 +3,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from nostall import paths
+from nostall.sysctl.files import fallback, syntax
 from nostall.sysctl.files.root import MAX_FILE_BYTES, Root, too_large
 
 LOCAL_FOLDER = "/etc/sysctl.d"
@@ -23,6 +26,8 @@ FOLDERS = (
     "/lib/sysctl.d",
 )
 SYSCTL_CONF = "/etc/sysctl.conf"
+# `sysctl -a` prints about 1,000, and 130 more for each interface.
+MAX_LINES = 100_000
 MISTAKEN_FOLDERS = ("/etc/sysctl.conf.d", "/usr/local/etc/sysctl.d")
 
 
@@ -44,16 +49,47 @@ class Sources(NamedTuple):
     hidden: Sequence[tuple[File, File]] = ()  # each with the file that hides it
     strays: Sequence[File] = ()
     unlisted: Sequence[File] = ()  # folders that could not be read
+    raised: Collection[str] = ()  # the files whose large buffers a patched kernel gets
 
     @classmethod
     def of(cls, files: Iterable[File]) -> Sources:
         """These files alone, as if they were in one sysctl.d."""
-        ordered = in_boot_order(files)
-        return cls(ordered, ordered)
+        return cls.in_order(in_boot_order(files))
+
+    @classmethod
+    def in_order(cls, ordered: Sequence[File]) -> Sources:
+        return cls(ordered, ordered, raised=[f.path for f in ordered if fallback.is_in(f.content)])
 
     @property
     def loaded(self) -> list[File]:
         return list({file.path: file for file in (*self.systemd, *self.procps)}.values())
+
+    def with_patch(self) -> Sources:
+        files = (file for file in self.loaded if file.path in self.raised)
+        changed = [file._replace(content=fallback.with_patch(file.content)) for file in files]
+        return self._with(changed)._replace(raised=())
+
+    def within_limit(self) -> Sources:
+        """The longest files are left out, until the rest are few enough lines to judge."""
+        total, left_out = 0, []
+        for count, file in sorted(((_lines(f.content), f) for f in self.loaded), key=itemgetter(0)):
+            if (total := total + count) > MAX_LINES:
+                reason = f"it brings the files to more than {MAX_LINES:,} lines"
+                left_out.append(file._replace(content=b"", error=OSError(errno.EFBIG, reason)))
+        return self._with(left_out)
+
+    def _with(self, changed: Iterable[File]) -> Sources:
+        by_path = {file.path: file for file in changed}
+        return self._replace(
+            systemd=[by_path.get(file.path, file) for file in self.systemd],
+            procps=[by_path.get(file.path, file) for file in self.procps],
+        )
+
+
+def _lines(content: bytes) -> int:
+    ends = content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
+    # To systemd a NUL ends a line too, but half of a UTF-16 file's bytes are NULs.
+    return ends + content.count(b"\0") // (100 if syntax.wide_encoding(content) else 1)
 
 
 def in_boot_order(files: Iterable[File]) -> list[File]:
@@ -74,7 +110,7 @@ def read_given(path: Path) -> File:
 
 def read_found(path: Path) -> File:
     """A file in a folder on the command line. Nobody named it, so a FIFO is not waited for."""
-    return _read(Root(), str(path.absolute()))._replace(path=str(path))
+    return read_in(Root(), str(path.absolute()))._replace(path=str(path))
 
 
 def discover(root: Root, replacing: Sequence[File] = ()) -> Sources:
@@ -93,7 +129,9 @@ def discover(root: Root, replacing: Sequence[File] = ()) -> Sources:
             unlisted.append(File(folder, error=error))
             continue
         for name in entries:
-            file = _read(root, f"{folder}/{name}")
+            if folder == VOLATILE_FOLDER and name.endswith(fallback.VOLATILE_SUFFIX):
+                continue  # made anew at each boot, as `with_patch` predicts
+            file = read_in(root, f"{folder}/{name}")
             if folder not in (LOCAL_FOLDER, VOLATILE_FOLDER) or _as_packaged(file, packaged):
                 file = file._replace(vendor=True)
             if not name.endswith(".conf"):
@@ -110,10 +148,18 @@ def discover(root: Root, replacing: Sequence[File] = ()) -> Sources:
     # What a loaded file links to is read, whatever its own name.
     by_target = {_target(root, file): file for file in procps if file not in replacing}
     if root.has(SYSCTL_CONF):
-        last = _read(root, SYSCTL_CONF)
+        last = read_in(root, SYSCTL_CONF)
         procps.append(by_target.setdefault(_target(root, last), last))
     strays = [file for file in strays if _target(root, file) not in by_target]
-    return Sources(systemd, procps, hidden, strays, unlisted)
+    marked = [f for f in systemd if f.path.startswith(LOCAL_FOLDER) and fallback.is_in(f.content)]
+    # Whoever installs such a file installs the unit.
+    if marked and not set(marked) & set(replacing) and not _raises_buffers(root):
+        marked = []
+    return Sources(systemd, procps, hidden, strays, unlisted, [file.path for file in marked])
+
+
+def _raises_buffers(root: Root) -> bool:
+    return all(map(root.text, (fallback.ENABLED, fallback.UNIT, fallback.SCRIPT)))
 
 
 def why_no_root(root: Root) -> str | None:
@@ -134,7 +180,7 @@ def why_no_root(root: Root) -> str | None:
     return f"{root.folder} is no system's root: it has no etc/os-release and no sysctl.d. {remedy}."
 
 
-def _read(root: Root, path: str) -> File:
+def read_in(root: Root, path: str) -> File:
     try:
         return File(path, root.read(path))
     except OSError as error:
@@ -142,7 +188,7 @@ def _read(root: Root, path: str) -> File:
 
 
 def _files_in(root: Root, folder: str) -> Iterator[File]:
-    return (_read(root, f"{folder}/{name}") for name in root.names_in(folder))
+    return (read_in(root, f"{folder}/{name}") for name in root.names_in(folder))
 
 
 def _target(root: Root, file: File) -> str:

@@ -6,11 +6,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from nostall.sysctl import keys
+from nostall import hiding
 from nostall.sysctl.keys import names
 from nostall.text import decode
 
-SECRET = "(secret)"
 SYSTEMD_LINE_LIMIT = 1 << 20
 LINE_END = re.compile(r"\r\n|\r|\n")
 _SYSTEMD_SPACE = " \t"
@@ -36,10 +35,15 @@ class Parsed(NamedTuple):
     too_long: int | None  # the line at which systemd gives up on the file
 
 
+def text_of(content: bytes) -> str:
+    """Without its secrets, so that nothing made from it can hold one."""
+    return hiding.hide_in_file(decode(content))
+
+
 def as_systemd(file: str, content: bytes) -> Parsed:
     lines: list[Line] = []
     not_assignments: list[int] = []
-    for number, whole in enumerate(LINE_END.split(decode(content)), start=1):
+    for number, whole in enumerate(LINE_END.split(text_of(content)), start=1):
         # systemd ends a line at a NUL too. Editors do not, so the number stays.
         for piece in whole.split("\0"):
             if len(piece) >= SYSTEMD_LINE_LIMIT:
@@ -50,7 +54,7 @@ def as_systemd(file: str, content: bytes) -> Parsed:
             name, equals, value = text.removeprefix("-").partition("=")
             path = names.to_path(name.strip(_SYSTEMD_SPACE))
             if path and (equals or text[0] == "-"):
-                given = _hidden(path, value.strip(_SYSTEMD_SPACE)) if equals else None
+                given = value.strip(_SYSTEMD_SPACE) if equals else None
                 lines.append(Line(file, number, path, given, text[0] == "-"))
             elif not_assignments[-1:] != [number]:
                 not_assignments.append(number)
@@ -59,7 +63,7 @@ def as_systemd(file: str, content: bytes) -> Parsed:
 
 def as_procps(file: str, content: bytes) -> list[Line]:
     lines = []
-    for number, whole in enumerate(decode(content).split("\n"), start=1):
+    for number, whole in enumerate(text_of(content).split("\n"), start=1):
         text = whole.partition("\0")[0].strip(_PROCPS_SPACE)
         if not text or text[0] in "#;":
             continue
@@ -70,18 +74,14 @@ def as_procps(file: str, content: bytes) -> list[Line]:
         if names.is_pattern(path) and not names.is_pattern(path.rpartition("/")[2]):
             spelled = spelled.rstrip("/")
         if path and (equals or text[0] == "-") and not spelled.endswith("/"):
-            given = _hidden(path, value.strip(_PROCPS_SPACE)) if equals else None
+            given = value.strip(_PROCPS_SPACE) if equals else None
             lines.append(Line(file, number, path, given, text[0] == "-", spelled))
     return lines
 
 
-def is_secret(path: str) -> bool:
-    key = keys.lookup(path)
-    return bool(key and key.secret)
-
-
-def _hidden(path: str, value: str) -> str:
-    return SECRET if is_secret(path) else value
+def hidden_value(name: str, value: str) -> str:
+    """For a setting that comes from elsewhere than a sysctl file."""
+    return hiding.HIDDEN if hiding.names_a_secret(name) else hiding.hide_in_file(value)
 
 
 def wide_encoding(content: bytes) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from nostall.sysctl import keys
 from nostall.sysctl.audit.findings import SEVERITIES
+from nostall.sysctl.files import syntax
 from nostall.sysctl.fleet.audits import Audit, Kind, Unread
 from nostall.sysctl.keys import names
 
@@ -100,7 +101,9 @@ def _groups(audits: Sequence[Audit]) -> list[Group]:
             held = {audit.host: held.get(audit.host) for audit in audits}
         for host, own in held.items():
             if own != usual:
-                by_host.setdefault(host, []).append(Difference(key, own, usual, count))
+                # An earlier release's audit can hold a secret.
+                shown, common = (each and syntax.hidden_value(key, each) for each in (own, usual))
+                by_host.setdefault(host, []).append(Difference(key, shown, common, count))
     groups: dict[tuple[Difference, ...], list[str]] = {}
     for host, differences in sorted(by_host.items()):
         groups.setdefault(tuple(differences), []).append(host)

@@ -10,10 +10,10 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nostall import advice
+from nostall import advice, hiding
 from nostall.proc.ram import total_ram
 from nostall.sysctl import keys
-from nostall.sysctl.files import profiles, sources
+from nostall.sysctl.files import fallback, profiles, sources
 from nostall.sysctl.files.root import Root
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.files.syntax import Line
@@ -140,8 +140,15 @@ def read(target: Target, lines: Iterable[Line], *, whole_host: bool = True) -> H
         size = re.search(r"Hugepagesize: +(\d+) kB", root.text("/proc/meminfo"))
         host = host._replace(huge_page_size=int(size[1]) << 10) if size else host
     if running:
-        return _with_running_kernel(host, root, name)
-    return _with_installed_kernel(host, root, name, ask_patch=bool({LIMIT, RMEM} & known.keys()))
+        host = _with_running_kernel(host, root, name)
+    else:
+        ask_patch = bool({LIMIT, RMEM} & known.keys())
+        host = _with_installed_kernel(host, root, name, ask_patch=ask_patch)
+    tuned = {
+        path: given._replace(value=fallback.as_tuned_reads(given.value, host.patched is not False))
+        for path, given in services.tuned.items()
+    }
+    return host._replace(tuners=services._replace(tuned=tuned))
 
 
 def _with_installed_kernel(host: Host, root: Root, name: str, *, ask_patch: bool) -> Host:
@@ -204,6 +211,6 @@ def _algorithms(kind: str, found: Modules) -> set[str]:
 
 
 def _command_line(arguments: str) -> list[Line]:
-    words = re.findall(r'(?:[^\s"]|"[^"]*")+', arguments)
+    words = re.findall(r'(?:[^\s"]|"[^"]*")+', hiding.hide_in_file(arguments))
     given = (re.fullmatch(r"sysctl[./]([^=]+)=(.*)", word.replace('"', "")) for word in words)
     return [Line(COMMAND_LINE, 1, found[1].replace(".", "/"), found[2]) for found in given if found]

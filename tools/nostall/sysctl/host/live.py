@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from nostall import hiding
 from nostall.sysctl import keys
-from nostall.sysctl.files import syntax
 from nostall.sysctl.keys import names, values
 from nostall.text import decode, encode
 
@@ -43,7 +43,7 @@ def read_all(paths: Iterable[str]) -> dict[str, str | None]:
         found[path] = None
         key = keys.lookup(path)
         # Reading an action, such as vm.stat_refresh, can perform it.
-        if not syntax.is_secret(path) and not (key and key.type == "action"):
+        if not hiding.names_a_secret(path) and not (key and key.type == "action"):
             with contextlib.suppress(OSError):
                 found[path] = read(path)
     return found

@@ -29,6 +29,7 @@ class Profiles(NamedTuple):
     settings: Mapping[str, TunedValue]
     reapplies: bool  # whether TuneD then loads the files in /etc and /run once more
     misplaced: Sequence[tuple[str, str]]  # a profile that is not found, and where it should be
+    not_reapplied: Sequence[str]  # patterns of keys that it then leaves out, from 2.27
 
 
 Units = dict[str, dict[str, TunedValue]]
@@ -58,7 +59,9 @@ def read(root: Root, active: Sequence[str]) -> Profiles:
             settings.update(_keys(kind, options))
     off = re.search(r"(?im)^reapply_sysctl\s*=\s*(0|n|no|f|false)\b", main)
     # The reloading is the sysctl plugin's, so a profile without such a section has none.
-    return Profiles(settings, "sysctl" in kinds and not off, misplaced)
+    reapplies = "sysctl" in kinds and not off
+    excluded = " ".join(re.findall(r"(?m)^reapply_sysctl_exclude[ \t]*=([^#\n]*)", main))
+    return Profiles(settings, reapplies, misplaced, re.findall(r"[^,;\s\"']+", excluded))
 
 
 def _folders(root: Root, main: str) -> Sequence[str]:
@@ -75,7 +78,7 @@ def _keys(kind: str, options: Mapping[str, TunedValue]) -> Iterator[tuple[str, T
     for option, given in options.items():
         if kind == "sysctl" and "." in option:
             path = names.to_path(option)
-            yield path, given._replace(value=syntax.SECRET) if syntax.is_secret(path) else given
+            yield path, given._replace(value=syntax.hidden_value(option, given.value))
         elif kind == "vm" and option.startswith("dirty_"):
             name = option.replace("bytes", "ratio") if given.value.endswith("%") else option
             yield f"vm/{name}", given._replace(value=given.value.removesuffix("%"))

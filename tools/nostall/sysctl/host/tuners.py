@@ -15,6 +15,9 @@ from nostall.sysctl.host.tuned import TunedValue
 from nostall.text import encode
 
 _UNITS = "/etc/systemd/system"
+_WITH_KUBE_PROXY = (
+    *("kubelet", "kube-proxy", "k3s", "k3s-agent", "rke2-server", "rke2-agent", "k0sworker"),
+)
 # From setupKernelTunables() in kubelet's source.
 _KUBELET = {
     "vm/overcommit_memory": "1",
@@ -35,6 +38,8 @@ class Tuners(NamedTuple):
     ufw: Sequence[Line] = ()
     docker: Sequence[Line] = ()
     kubelet: Sequence[Line] = ()
+    tuned_excludes: Sequence[str] = ()
+    kube_proxy: bool = False  # whether it is likely to run
 
     @property
     def paths(self) -> list[str]:
@@ -57,8 +62,8 @@ def read(root: Root) -> Tuners:
     active = root.text("/etc/tuned/active_profile").split()
     if active and (root.has("/run/tuned/tuned.pid") or not is_off("tuned")):
         active += root.text("/etc/tuned/post_loaded_profile").split()
-        settings, reapplies, misplaced = tuned.read(root, active)
-        found = Tuners(settings, reapplies, found.bpftune, misplaced)
+        settings, reapplies, misplaced, excludes = tuned.read(root, active)
+        found = Tuners(settings, reapplies, found.bpftune, misplaced, tuned_excludes=excludes)
     if _variable(root, "/etc/ufw/ufw.conf", "ENABLED") in ("yes", "YES") and not is_off("ufw"):
         file = _variable(root, "/etc/default/ufw", "IPT_SYSCTL")
         found = found._replace(ufw=syntax.as_procps(file, encode(root.text(file))))
@@ -67,7 +72,7 @@ def read(root: Root) -> Tuners:
         found = found._replace(docker=_lines("docker", {"net/ipv4/ip_forward": "1"}))
     if starts("kubelet"):
         found = found._replace(kubelet=_lines("kubelet", _KUBELET))
-    return found
+    return found._replace(kube_proxy=any(map(starts, _WITH_KUBE_PROXY)))
 
 
 def _is_masked(root: Root, daemon: str) -> bool:

@@ -46,7 +46,6 @@ class Key(NamedTuple):
     inert: str = ""  # the oldest series known to ignore it
     patch: bool = False
     module: str = ""
-    secret: bool = False
     bpftune: bool = False
     pod_safe: bool = False  # allowed in a Kubernetes pod without a kubelet flag
     advice: str = ""  # for a key that is removed or inert

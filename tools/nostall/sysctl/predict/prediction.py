@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nostall.sysctl.files import syntax
+from nostall.sysctl.files import profiles, syntax
 from nostall.sysctl.files.sources import Sources
 from nostall.sysctl.files.syntax import Line, Parsed
 from nostall.sysctl.host import facts as hosts
@@ -51,6 +51,10 @@ class Prediction(NamedTuple):
     def numbers(self, path: str) -> list[int]:
         return values.numbers(" ".join(self.fields(path)))
 
+    def limits_collapses(self) -> bool:
+        limit = values.numbers(self.settled.values.get(hosts.LIMIT))
+        return bool(limit) and 0 < limit[0] <= profiles.HUGE_BYTES
+
     def is_local(self, line: Line) -> bool:
         """Whether the host's operator wrote it, and not a package."""
         if line.file in self.parsed:
@@ -60,10 +64,13 @@ class Prediction(NamedTuple):
 
 def predict(sources: Sources, target: Target, *, whole_host: bool) -> Prediction:
     """Read what else these files need of the host, and work out both loaders' results."""
+    sources = sources.within_limit()
     parsed = {file.path: syntax.as_systemd(file.path, file.content) for file in sources.loaded}
     at_boot = [line for file in sources.systemd for line in parsed[file.path].lines]
     by_hand = [line for f in sources.procps for line in syntax.as_procps(f.path, f.content)]
     host = hosts.read(target, at_boot + by_hand, whole_host=whole_host)
+    if sources.raised and host.patched is not False:
+        return predict(sources.with_patch(), target, whole_host=whole_host)
 
     plan = _after_command_line(loaders.systemd(at_boot, host.matches), host.command_line)
     procps_plan = loaders.procps(by_hand, host.matches)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -15,7 +16,6 @@ from nostall.sysctl.keys import names, values
 from nostall.sysctl.predict import loaders, simulation
 from nostall.sysctl.predict.loaders import Step
 from nostall.sysctl.predict.simulation import Result
-from nostall.text import decode
 
 # With `reload`, TuneD writes a line of the host's own files.
 Writer = Literal["ufw", "tuned", "reload", "docker", "kubelet"]
@@ -53,7 +53,7 @@ def _steps(boot: Result, sources: Sources, host: Host) -> Iterator[tuple[Writer,
     groups: dict[Writer, Sequence[Step]] = {
         "ufw": loaders.procps(tuners.ufw, host.matches).steps,
         "tuned": _plain(list(_profile(boot, host))),
-        "reload": _plain(list(_reloaded(sources))) if tuners.tuned_reapplies else (),
+        "reload": _plain(list(_reloaded(sources, host))) if tuners.tuned_reapplies else (),
         "docker": _plain(tuners.docker),
         "kubelet": _plain(tuners.kubelet),
     }
@@ -76,14 +76,15 @@ def _profile(boot: Result, host: Host) -> Iterator[Line]:
             yield Line(file, number, path, value)
 
 
-def _reloaded(sources: Sources) -> Iterator[Line]:
+def _reloaded(sources: Sources, host: Host) -> Iterator[Line]:
     """TuneD writes every line. It knows no patterns, and no - before a key."""
     for file in _reloaded_files(sources):
-        for number, text in enumerate(syntax.LINE_END.split(decode(file.content)), start=1):
+        for number, text in enumerate(syntax.LINE_END.split(syntax.text_of(file.content)), start=1):
             name, equals, value = (part.strip() for part in text.partition("="))
+            if any(fnmatch.fnmatchcase(name, each) for each in host.tuners.tuned_excludes):
+                continue
             if equals and name[:1].isalpha() and not names.is_pattern(path := names.to_path(name)):
-                hidden = syntax.SECRET if syntax.is_secret(path) else value
-                yield Line(file.path, number, path, hidden)
+                yield Line(file.path, number, path, value)
 
 
 def _reloaded_files(sources: Sources) -> list[File]:

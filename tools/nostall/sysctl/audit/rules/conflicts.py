@@ -39,6 +39,12 @@ def _overridden(prediction: Prediction) -> Iterator[Finding]:
                 if intended
                 else "Delete one of the lines, or give the file that should win a later name."
             )
+            if winner.file == profiles.OWN_FILE != line.file:
+                intended = True
+                remedy = "That was given to `nostall sysctl apply`. If it is not meant, delete it."
+            elif line.file == profiles.OWN_FILE != winner.file:
+                intended = False
+                remedy = "For this value to hold after a reboot, delete that line or change it."
             message = f"{quoted(line.value)} is overridden: {winner.place} {does}. {remedy}"
             key = line.path if names.is_pattern(line.path) else path
             yield about_key("overridden", line, key, message, mild=intended)

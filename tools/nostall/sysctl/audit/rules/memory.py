@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from nostall.sysctl.audit.findings import Finding, about_key
 from nostall.sysctl.files import profiles
-from nostall.sysctl.host.facts import LIMIT
 from nostall.sysctl.keys import values
 from nostall.sysctl.predict import simulation
 from nostall.sysctl.predict.prediction import Prediction
@@ -99,8 +98,7 @@ def _unlimited(prediction: Prediction) -> str | None:
     smaller = f"keep to {show_bytes(profiles.HUGE_BYTES)}, as the profile `conservative` does"
     if prediction.host.patched is False:
         return f"This kernel lacks the nostall TCP patch: boot one that has it, or {smaller}."
-    limit = values.numbers(prediction.settled.values.get(LIMIT))
-    if limit and 0 < limit[0] <= profiles.HUGE_BYTES:
+    if prediction.limits_collapses():
         return None
     return (
         f"On a patched kernel set {profiles.COLLAPSE_LIMIT_KEY} to "

@@ -11,10 +11,13 @@ from nostall.sysctl.keys import values
 from nostall.sysctl.predict.prediction import Prediction
 from nostall.text import quoted
 
-_KUBE_PROXY = tuple(
-    f"net/netfilter/nf_conntrack_{name}"
-    for name in ("max", "tcp_timeout_established", "tcp_timeout_close_wait")
-)
+# Each with the field of kube-proxy's configuration that, at 0, makes it leave the key alone.
+_KUBE_PROXY = {
+    "net/nf_conntrack_max": "maxPerCore",
+    "net/netfilter/nf_conntrack_max": "maxPerCore",
+    "net/netfilter/nf_conntrack_tcp_timeout_established": "tcpEstablishedTimeout",
+    "net/netfilter/nf_conntrack_tcp_timeout_close_wait": "tcpCloseWaitTimeout",
+}
 _SERVICES = {
     "ufw": "ufw then loads {place}, which makes this {value}. Set it there, or delete that line.",
     "docker": "Docker turns on net.ipv4.ip_forward as it starts, which makes this {value}. Delete "
@@ -29,6 +32,14 @@ def judge(prediction: Prediction) -> Iterator[Finding]:
     for file, folder in tuners.misplaced_profiles:
         message = f"This TuneD does not look here for its active profile. Move it to {folder}."
         yield about_file("never-read", file, message)
+    for path, field in _KUBE_PROXY.items():
+        # Also where the module comes too late for the line: kube-proxy loads it.
+        if tuners.kube_proxy and (line := prediction.winner(path)):
+            message = (
+                "If kube-proxy runs here, it sets this key at each start. For this line to hold, "
+                f"set conntrack.{field} to 0 in kube-proxy's configuration."
+            )
+            yield about_key("owned-by-kubelet", line, path, message, mild=True)
     if not (tuners.paths or tuners.bpftune or prediction.rewrites):
         return
     for path, value in prediction.boot.values.items():
@@ -50,28 +61,25 @@ def _of_key(
     elif writer == "reload" and not kept and last != line:
         message = (
             "After boot TuneD loads the files in /etc and /run again, and not those in /usr/lib, "
-            f"so {last.place} then sets {quoted(final)}. Keep the key in one place."
+            f"so {last.place} then sets {quoted(final)}. Delete that line, or change it."
         )
         yield "owned-by-tuned", message, False
     elif tuned := host.tuners.tuned.get(path):
         wins = writer != "reload" and (not kept or "${" in tuned.value)
         if wins:
-            result = "TuneD wins"
+            result = f"TuneD wins, from {tuned.file}:{tuned.line}"
         elif writer == "reload" and not values.same(value, tuned.value):
             result = "TuneD then loads this file again, so it wins"
         else:
             result = "The two agree"
         message = (
             f"TuneD's profile {tuned.profile} sets {quoted(tuned.value)} after boot. {result}. "
-            "Keep the key in one place."
+            + ("Set the key there, or delete it there." if wins else "Keep the key in one place.")
         )
         yield "owned-by-tuned", message, not wins
     elif writer == "tuned" and not kept:
         message = f"TuneD's {last.place} then makes this {quoted(final)}. Keep one of the two."
         yield "owned-by-tuned", message, False
-    if host.tuners.kubelet and path in _KUBE_PROXY:
-        message = "If kube-proxy runs here, it sets this key too. Give it the value there."
-        yield "owned-by-kubelet", message, True
     if host.tuners.bpftune and (key := host.key(path)) and key.bpftune:
         message = (
             "bpftune changes this key as the host runs, so the line gives only its first "

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from nostall import hiding
 from nostall.sysctl import keys
 from nostall.sysctl.audit.findings import Finding
-from nostall.sysctl.change import refused_lines
 from nostall.sysctl.change.fixing import line_repairs
 from nostall.sysctl.change.fixing.surveys import LINK, Draft, Survey
 from nostall.sysctl.files import syntax
@@ -95,7 +95,8 @@ def _faulty_lines(survey: Survey) -> Iterator[_Faulty]:
         for number, findings in found.get(file, {}).items():
             text = texts[number - 1]
             marked = number == 1 and text.startswith("\ufeff")
-            if not marked and "\0" not in text and not refused_lines.names_a_secret(text):
+            secret = hiding.names_a_secret(text) or hiding.hide_in_file(text) != text
+            if not marked and "\0" not in text and not secret:
                 yield _Faulty(file, number, text, findings)
 
 
