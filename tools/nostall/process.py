@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import os
 import shlex
 import shutil
@@ -106,6 +108,8 @@ def background(
 
 def run_program(program: Callable[[], object]) -> None:
     """Run our own main function: errors become a message, and signals run the clean-up."""
+    # Otherwise Python searches every object for garbage as it exits. No clean-up relies on that.
+    atexit.register(gc.freeze)
 
     def leave(number: int, _frame: object) -> None:
         raise SystemExit(128 + number)
