@@ -108,6 +108,18 @@ def content(rng, paths):
     return text.encode(rng.choice(["utf-8"] * 20 + ["utf-8-sig", "utf-16", "latin-1"]))
 
 
+def repairable(seed, known):
+    """Lines of each form that `fix` repairs: some act already, and most are dead."""
+    rng = random.Random(seed)
+    forms = ["{0}: {1}", "sysctl -w {0}={1}", '{0} = "{1}"', "{0} = {1} # why", "{0} = {1};"]
+    forms += ["{0} = {2}\n{0} = {1}", "{0} = {1}\nsysctl -w {0}={2}", "// {0} = {1}"]
+    paths = [path for path in known if keys.lookup(path, VERSION).type in values.NUMBER_TYPES]
+    return "".join(
+        form.format(names.dotted(path), value(rng, path), value(rng, path)) + "\n"
+        for form, path in zip(forms * 2, rng.sample(paths, 2 * len(forms)), strict=True)
+    )
+
+
 def plant(seed, known):
     rng = random.Random(seed)
     paths = rng.sample(known, 8) + " ".join(rng.sample(GROUPS, 2)).split()

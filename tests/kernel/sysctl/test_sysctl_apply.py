@@ -13,7 +13,18 @@ from booted import KERNEL
 from nostall.process import run
 from nostall.sysctl.files import profiles
 from nostall.sysctl.host import live
-from sysctl_host import LOCAL, SNAPSHOTS, SYSCTL_CONF, SYSTEMD, blank_host, load, nostall, values_of
+from sysctl_host import (
+    LOCAL,
+    PROCPS,
+    SNAPSHOTS,
+    SYSCTL_CONF,
+    SYSTEMD,
+    blank_host,
+    load,
+    nostall,
+    put_back,
+    values_of,
+)
 
 TRICKY = """\
 vm.dirty_bytes = 50000000
@@ -57,12 +68,27 @@ def test_a_profile_is_applied_once_and_taken_back(state):
     values, files = applied = state()
     assert values["net/ipv4/tcp_rmem"] == "8192 262144 536870912"
     assert values["net/ipv4/tcp_collapse_max_bytes"] == "1048576"
-    assert files == {f.name: f.read_bytes() for f in profiles.files_of("long-fat-path")}
+    assert files.keys() == {file.name for file in profiles.files_of("long-fat-path")}
+    assert (load(PROCPS), state()) == (0, applied)
     assert nostall("apply", "long-fat-path")[1].endswith("Nothing to change.\n")
     assert state() == applied
 
     assert (nostall("undo")[0], state()) == (0, before)
+    assert (load(PROCPS), state()) == (0, before)
     assert nostall("undo") == (0, "Nothing to undo.\n")
+
+
+def test_settings_add_up_and_outlast_other_files_at_boot(state):
+    (LOCAL / "99-cloud.conf").write_text("net.core.somaxconn = 512\n")
+    before = state()
+    for setting in ("net.core.somaxconn=9000", "net.ipv4.tcp_wmem=4096 16384 9000000") * 2:
+        assert nostall("apply", setting)[0] == 0
+    applied = state()
+    wanted = {"net/core/somaxconn": "9000", "net/ipv4/tcp_wmem": "4096 16384 9000000"}
+    assert applied[0] == before[0] | wanted
+    put_back(before[0])
+    assert (load(SYSTEMD), state()) == (0, applied)
+    assert ([nostall("undo")[0] for _ in range(2)], state()) == ([0, 0], before)
 
 
 def test_keys_that_change_or_bound_others_come_back_too(state, given):
@@ -137,7 +163,7 @@ def test_a_sized_file_applies(state, given):
 def test_what_fix_shows_is_what_systemd_then_sets(state):
     SYSCTL_CONF.write_text('vm.swappiness = "7"\nnet.ipv4.tcp_fin_timeout: 31\n')
     before = state()[0]
-    status, output = nostall("fix")
+    status, output = nostall("fix", "--accept-all")
     assert (status, state()[0]) == (0, before), output
     assert f"vm.swappiness: not set ({before['vm/swappiness']} now) -> 7" in output
     assert load(SYSTEMD) == 0
@@ -147,7 +173,7 @@ def test_what_fix_shows_is_what_systemd_then_sets(state):
 def test_fix_now_sets_only_what_it_repairs_and_undo_takes_that_back(state):
     (LOCAL / "a.conf").write_text("vm.dirty_bytes = 50,000,000\nvm.swappiness = 7\n")
     before = state()
-    status, output = nostall("fix", "--now")
+    status, output = nostall("fix", "--now", "--accept=vm.dirty_bytes")
     assert (status, "vm.dirty_ratio: 20 -> 0" in output) == (0, True), output
     fixed = state()
     assert fixed[0] == before[0] | {"vm/dirty_bytes": "50000000", "vm/dirty_ratio": "0"}

@@ -13,7 +13,7 @@ import yaml
 from nostall import metrics
 from nostall.process import CommandError, run
 from nostall.sysctl import export
-from nostall.sysctl.files import disk, profiles
+from nostall.sysctl.files import disk, fallback, profiles
 from nostall.sysctl.files.arguments import read_files
 from nostall.sysctl.host import live
 from sysctl_host import LOCAL, SNAPSHOTS, blank_host, nostall, values_of
@@ -123,8 +123,7 @@ def for_ansible(folder, text):
 def test_ansible_applies_its_export(exported, playbook):
     playbook(text := exported("ansible"))
     assert live.read_all(WANTED) == WANTED
-    profile = profiles.file_of("long-fat-path")
-    assert (LOCAL / profile.name).read_text() == profile.read_text()
+    assert Path(fallback.ENABLED).exists()
     assert "changed=0" in playbook(text, "--extra-vars=nostall_batches=20%")
 
 
@@ -162,9 +161,24 @@ def test_a_host_that_rejects_a_value_of_the_playbook_is_put_back(state, tmp_path
     assert state() == before
 
 
+@pytest.mark.parametrize(
+    ("line", "errors"),
+    [("net.ipv4.tcp_congestion_control = turbo", "2>/dev/null"), ("kernel.sem = many", "")],
+)
+def test_a_refusal_shows_though_sysctl_exits_with_0(state, tmp_path, monkeypatch, line, errors):
+    """As procps 3.3 does."""
+    (stand_in := tmp_path / "sysctl").write_text(f'#!/bin/sh\n/sbin/sysctl "$@" {errors}\nexit 0\n')
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin")
+    before = state()
+    with pytest.raises(CommandError, match="Everything was put back"):
+        as_ansible_would(for_ansible(tmp_path, f"vm.swappiness = 7\n{line}\n"))
+    assert state() == before
+
+
 def test_the_playbooks_way_back_does_not_lose_an_edit(state, tmp_path):
     before = state()
-    as_ansible_would(for_ansible(tmp_path, "vm.swappiness = 7\n"))
+    as_ansible_would(for_ansible(tmp_path, "vm.swappiness = 7\n-vm.absent = 1\n-kernel.sem = x\n"))
     (LOCAL / "80-mine.conf").write_text("# edited\n")
     edited = state()
     (undo,) = SNAPSHOTS.glob("ansible/*/undo")
@@ -184,7 +198,7 @@ def test_what_docker_is_given_can_be_set_in_a_network_namespace(tmp_path):
     (tmp_path / "run.sh").write_text(script[: script.index('"$@"') + 4])
     path = {"PATH": f"{tmp_path}:/usr/sbin:/usr/bin"}
     written = run("unshare", "--net", "sh", tmp_path / "run.sh", "image", env=path)
-    assert len(written.splitlines()) == 7
+    assert len(written.splitlines()) == 4
     assert "default_qdisc" not in written
 
 

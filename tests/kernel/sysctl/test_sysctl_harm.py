@@ -22,12 +22,12 @@ import pytest
 from nostall.proc.ram import total_ram
 from nostall.process import run
 from nostall.sysctl import keys
-from nostall.sysctl.audit import auditing
+from nostall.sysctl.audit import auditing, rules
 from nostall.sysctl.files.sources import File, Sources
 from nostall.sysctl.host import live
 from nostall.sysctl.host.facts import Target
 from nostall.sysctl.predict.prediction import predict
-from sysctl_host import libc
+from sysctl_host import blank_host, libc
 
 TCP = "net.ipv4.tcp_"
 KIB, MIB = 1 << 10, 1 << 20
@@ -165,6 +165,35 @@ def test_past_tcp_mem_no_buffer_grows(sockets):
     delay(25)
     with warned("limit-too-small", f"{TCP}mem = 256 512 65536"):
         assert 0 < most_in_flight(256 * KIB, total=MIB) < 256 * KIB
+
+
+def test_past_udp_mem_a_socket_with_room_gets_nothing(sockets):
+    def held():
+        own = sockets.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        own.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 * MIB)
+        own.bind(("127.0.0.1", 0))
+        for _ in range(140):
+            own.sendto(bytes(60_000), own.getsockname())
+        return struct.unpack("I", own.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 4))[0]
+
+    # The first also takes the megabyte that each CPU keeps out of the kernel's count.
+    assert held() > 8 * MIB
+    with warned("limit-too-small", "net.ipv4.udp_mem = 2 4 8"):
+        assert held() < MIB
+
+
+@pytest.mark.parametrize("text", ["vm.dirty_bytes = 20000", "vm.dirty_ratio = 0"])
+def test_writers_wait_for_the_disk_after_a_few_pages(text):
+    def threshold():
+        return int(re.search(r"nr_dirty_threshold (\d+)", Path("/proc/vmstat").read_text())[1])
+
+    assert threshold() > 10_000
+    with blank_host():
+        file = File("a.conf", text.encode())
+        prediction = predict(Sources.of([file]), Target(), whole_host=False)
+        assert "limit-too-small" in {each.code for each in rules.judge(prediction)}
+        run("sysctl", text.replace(" ", ""))
+        assert threshold() <= 5
 
 
 def test_without_such_a_value_the_window_grows(sockets):

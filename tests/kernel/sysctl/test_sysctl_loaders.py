@@ -26,6 +26,7 @@ from sysctl_host import (
     VERSION,
     blank_host,
     load,
+    nostall,
     put_back,
     remove_files,
     values_of,
@@ -110,6 +111,36 @@ def test_300_random_trees(fresh, first):
         compare_trees(range(first, first + 25), fresh)
         pytest.skip("these agree, but trixie's systemd is missing: `make all-tools` unpacks it")
     compare_trees(range(first, first + 25), fresh, LOADERS | {"trixie": TRIXIES_SYSTEMD})
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(2), pytest.param(range(2, 40), marks=pytest.mark.long)], ids=["few", "many"]
+)
+def test_after_fix_systemd_sets_each_key_as_before(fresh, seeds):
+    def booted():
+        load(SYSTEMD)
+        put_back(fresh, found := values_of(fresh))
+        return found
+
+    known, repaired, at_stake = sysctl_trees.testable(fresh), 0, 0
+    for seed in seeds:
+        remove_files()
+        sysctl_trees.plant(seed, known)
+        (LOCAL / "60-old.conf").write_text(sysctl_trees.repairable(seed, known))
+        before = booted()
+        status, output = nostall("fix", "--guess")
+        assert (status < 2, booted()) == (True, before), f"seed {seed}: {output}"
+        repaired += "Repaired" in output
+        nostall("fix", "--guess", "--accept-all")
+        at_stake += booted() != before
+    print(f"{len(seeds)} trees: {repaired} repaired, and {at_stake} change with --accept-all")
+    assert min(repaired, at_stake) >= len(seeds) // 2
+
+
+def test_a_listing_of_this_kernels_defaults_is_quiet(fresh, tmp_path):
+    (tmp_path / "saved.conf").write_text(run("sysctl", "--all"))
+    status, output = nostall("check", tmp_path / "saved.conf")
+    assert status == 0, output
 
 
 def install_profiles(change=str.encode):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`nostall kernel patch`, with made-up patches. tests/lab has the real ones."""
 
+import itertools
 import os
 import re
 import shutil
@@ -10,11 +11,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from killing import finishes
 from nostall.cli.kernel import kernel
 from nostall.errors import CheckFailedError, NostallError
 from nostall.files import create
 from nostall.kernel import folders as series
-from nostall.kernel import manifest, retired
+from nostall.kernel import journal, manifest, retired
 from nostall.kernel.patchset import Patch, parse_hooks
 
 
@@ -79,7 +81,7 @@ def test_a_missing_file_is_named(kernel_source, patch):
 def test_a_full_disk_changes_nothing(kernel_source, patch, monkeypatch):
     write = create
 
-    def fill_up(path, content, metadata):
+    def fill_up(path, content, metadata, **options):
         write(path, content, metadata)
         if "b.c" in path.name:
             raise OSError(28, "No space left on device")
@@ -127,7 +129,7 @@ def test_new_files_come_and_go_and_stripped_folders_stay_away(kernel_source, pat
 
 @pytest.mark.usefixtures("with_new_files")
 def test_a_full_disk_leaves_no_new_folder(kernel_source, patch, monkeypatch):
-    def fill_up(path, content, metadata):
+    def fill_up(path, content, metadata, **options):
         if "new.c" in path.name:
             raise OSError(28, "No space left on device")
         path.touch()
@@ -151,6 +153,38 @@ def test_a_half_patched_tree_is_named_as_such(kernel_source, patch, name, text, 
     with pytest.raises(CheckFailedError, match="half-patched"):
         patch(*flags)
     assert files(kernel_source) == before
+
+
+@pytest.mark.usefixtures("with_new_files")
+@pytest.mark.parametrize("killed", [(), ("--reverse",)])
+@pytest.mark.parametrize("then", [(), ("--reverse",)])
+def test_after_a_kill_before_any_write_the_next_run_ends_whole(kernel_source, patch, killed, then):
+    wholes = {("--reverse",): files(kernel_source)}
+    patch()
+    wholes[()] = files(kernel_source)
+    halfway = 0
+    for point in itertools.count():
+        patch(*[] if killed else ["--reverse"])
+        done = finishes(lambda: int(not patch(*killed)), point)
+        halfway += (found := files(kernel_source)) not in wholes.values()
+        patch("--check", *then)
+        assert files(kernel_source) == found
+        patch(*then)
+        assert files(kernel_source) == wholes[then], point
+        if done:
+            break
+    assert halfway >= 10
+
+
+def test_a_killed_runs_note_does_not_overwrite_later_edits(kernel_source, patch):
+    for point in itertools.count():
+        assert not finishes(lambda: int(not patch()), point)
+        if (kernel_source / journal.NAME).exists():
+            break
+    (kernel_source / "a.c").write_text("one\ntwo\nthree\nmine\n")
+    patch()
+    assert (kernel_source / "a.c").read_text() == "one\nsliced\nthree\nmine\n"
+    assert sorted(files(kernel_source)) == ["Makefile", "a.c", "b.c"]
 
 
 def test_another_patchs_sysctl_of_the_same_name_is_recognised(kernel_source, patch):

@@ -161,3 +161,10 @@ def test_prometheus_answers_each_query_and_alerts_on_a_planted_fault(tmp_path, m
             r"\w+\{(?:file|le)=.*?\"\}", metrics.shipped("alerts.yml").decode()
         ):
             assert query(selector, 10), selector
+
+
+def test_node_exporter_can_read_the_file_whatever_the_umask(tmp_path):
+    out = tmp_path / "new/nostall.prom"
+    command = [sys.executable, "-m", "nostall", "metrics", "--print=alerts.yml", "--out", out]
+    subprocess.run(command, check=True, umask=0o077)
+    assert [each.stat().st_mode & 0o777 for each in (out.parent, out)] == [0o755, 0o644]

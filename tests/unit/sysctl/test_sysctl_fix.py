@@ -7,7 +7,6 @@ import json
 import os
 import random
 import re
-import signal
 import subprocess
 import sys
 from collections import Counter
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from killing import finishes
 from nostall.sysctl.change import snapshots
 from nostall.sysctl.files import disk
 from sysctl_image import ETC, VENDOR, in_process, plant
@@ -24,8 +24,17 @@ HOST = "--kernel=6.12", "--ram=64GiB"
 LEGACY = Path(__file__).with_name("legacy-sysctl.conf")
 
 
-def fix(image, *words):
+def by_default(image, *words):
     return in_process("fix", "--root", image, *HOST, *words)
+
+
+def fix(image, *words):
+    return by_default(image, "--accept-all", *words)
+
+
+def at_boot(image):
+    settings = audit(image)["settings"]
+    return {key: each["next_boot"] for key, each in settings.items() if each["next_boot"]}
 
 
 def audit(image):
@@ -134,6 +143,83 @@ def test_a_file_is_saved_as_the_loaders_read_it(tmp_path, saved):
     ).read_bytes() == "vm.swappiness = 10\n# caf\xe9\nkernel.panic = 5\n".encode()
 
 
+@pytest.mark.parametrize(
+    ("files", "change"),
+    [
+        ({MINE: "kernel.randomize_va_space: 0"}, "kernel.randomize_va_space: not set -> 0"),
+        (
+            {MINE: "net.ipv4.ip_forward = 1\necho 0 > /proc/sys/net/ipv4/ip_forward"},
+            "net.ipv4.ip_forward: 1 -> 0",
+        ),
+        ({MINE: "net.ipv4.ping_group_range = 1, 0"}, "net.ipv4.ping_group_range: not set -> 1 0"),
+        ({"etc/sysctl.conf": "kernel.sysrq = 1"}, "kernel.sysrq: not set -> 1"),
+        ({MINE: "kernel.sysrq = 1".encode("utf-16")}, "kernel.sysrq: not set -> 1"),
+        ({MINE: "kernel.sysrq = 1".encode("utf-8-sig")}, "kernel.sysrq: not set -> 1"),
+        ({MINE: "vm.swappiness = 010"}, "vm.swappiness: 8 -> 10"),
+        ({MINE: "vm.dirty_bytes = 50,000,000"}, "vm.dirty_bytes: not set -> 50000000"),
+    ],
+)
+def test_a_value_changes_only_when_its_key_is_accepted(tmp_path, files, change):
+    other = {f"{ETC}/other.conf": "kernel.panic = 5 # kept\nkernel.panic_on_oops: 1\n"}
+    before, key = at_boot(plant(tmp_path, files | other)), change.partition(":")[0]
+    done = by_default(tmp_path)
+    assert (done.returncode, at_boot(tmp_path)) == (1, before)
+    assert f"    {change}\n" in done.stdout.partition("Not repaired")[2]
+    assert (tmp_path / ETC / "other.conf").read_text().startswith("# kept\n")
+    by_default(tmp_path, "--accept", key)
+    assert at_boot(tmp_path) == before | {key: change.partition("-> ")[2]}
+
+
+def test_a_whole_file_comes_to_life_only_once_each_of_its_keys_is_accepted(tmp_path):
+    plant(tmp_path, {"etc/sysctl.conf": "kernel.sysrq = 1\nkernel.panic = 5\n"})
+    by_default(tmp_path, "--accept=kernel.panic")
+    assert at_boot(tmp_path) == {}
+    by_default(tmp_path, "--accept=kernel.panic", "--accept=kernel/sysrq")
+    assert at_boot(tmp_path) == {"kernel.panic": "5", "kernel.sysrq": "1"}
+
+
+def test_a_line_for_an_interface_that_is_away_is_a_change_too(tmp_path):
+    mine = plant(tmp_path, {"a.conf": "net.ipv4.conf.away9.log_martians: 1\n"}) / "a.conf"
+    done = in_process("fix", mine, "--dry-run")
+    assert "log_martians: not set -> 1, once the key exists" in done.stdout
+    assert "Nothing was changed" in done.stdout
+
+
+def test_at_a_terminal_each_line_is_asked_about_once(tmp_path):
+    plant(tmp_path, {MINE: "kernel.sysrq: 1\nvm.swappiness: 10\nkernel.panic: 5\n"})
+    terminal, its_end = os.openpty()
+    os.write(terminal, b"n\ny\n\n")
+    command = [sys.executable, "-m", "nostall", "sysctl", "fix", "--root", tmp_path, *HOST]
+    assert subprocess.run(command, stdin=its_end, stdout=its_end, timeout=120).returncode == 1
+    os.close(its_end)
+    shown = b""
+    with contextlib.suppress(OSError), os.fdopen(terminal, "rb", buffering=0) as output:
+        while True:
+            shown += output.read(4096)
+    assert (shown.count(b"Make this repair?"), at_boot(tmp_path)) == (3, {"vm.swappiness": "10"})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("rc.local", "#!/bin/sh\necho 10 > /proc/sys/vm/swappiness\n"),
+        ("tune", "sysctl -w vm.swappiness=10\nsysctl -w kernel.panic=5\n"),
+        ("tune.conf", "if true; then\nsysctl -w vm.swappiness=10\nfi\n"),
+        ("vars.yml", "vm.swappiness: 10\n"),
+        ("play", "- hosts: all\n  vars:\n    vm.swappiness: 10\n"),
+        ("tuned.conf", "[main]\n[sysctl]\nvm.swappiness=10\nkernel.panic=5\n"),
+        ("nginx.conf", "worker_processes 2;\nevents {\n}\n"),
+        (MINE, "#!/bin/sh\nsysctl -w vm.swappiness=10\n"),
+    ],
+)
+def test_another_kind_of_file_is_refused_and_left_as_it_is(tmp_path, name, text):
+    before = tree(plant(tmp_path, {name: text, "etc/os-release": ""}))
+    done = fix(tmp_path, tmp_path / name)
+    assert (done.returncode, "not like a sysctl file" in done.stderr) == (1, True)
+    fix(tmp_path)
+    assert tree(tmp_path) == before
+
+
 def test_a_misspelt_key_needs_the_flag(tmp_path):
     plant(tmp_path, {MINE: "vm.swapiness = 10\n"})
     assert "--guess" in fix(tmp_path).stdout
@@ -183,7 +269,7 @@ def test_an_ordinary_user_repairs_a_file_of_their_own_and_takes_that_back(tmp_pa
     monkeypatch.setattr(os, "geteuid", lambda: 4321)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     mine = plant(tmp_path, {"mine.conf": "vm.swappiness 1\n"}) / "mine.conf"
-    assert in_process("fix", mine, *HOST).returncode == 0
+    assert in_process("fix", mine, "--accept-all", *HOST).returncode == 0
     assert mine.read_text() == "vm.swappiness = 1\n"
     assert in_process("undo").returncode == 0
     assert mine.read_text() == "vm.swappiness 1\n"
@@ -194,7 +280,7 @@ def test_an_ordinary_user_repairs_a_file_of_their_own_and_takes_that_back(tmp_pa
 def test_neither_fix_nor_undo_follows_another_users_link(tmp_path, monkeypatch):
     monkeypatch.setattr(snapshots, "FOLDER", str(tmp_path / "state"))
     plant(tmp_path, {"home/a/x.conf": "vm.swappiness 1\n", "roots/x.conf": "vm.swappiness 2\n"})
-    assert in_process("fix", tmp_path / "home/a/x.conf", *HOST).returncode == 0
+    assert in_process("fix", tmp_path / "home/a/x.conf", "--accept-all", *HOST).returncode == 0
     (tmp_path / "home/a").rename(tmp_path / "home/b")
     plant(tmp_path, {"home/a": "-> ../roots"})
     for name in ("home", "home/a"):
@@ -205,7 +291,7 @@ def test_neither_fix_nor_undo_follows_another_users_link(tmp_path, monkeypatch):
 
 
 def test_a_pipe_is_repaired_to_standard_output():
-    command = [sys.executable, "-m", "nostall", "sysctl", "fix", "-", *HOST]
+    command = [sys.executable, "-m", "nostall", "sysctl", "fix", "-", "--accept-all", *HOST]
     done = subprocess.run(command, input=b"# \xe9\nvm.swappiness 1\n", capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"# \xe9\nvm.swappiness = 1\n")
     assert b"vm.swappiness: not set -> 1" in done.stderr
@@ -257,7 +343,12 @@ def test_on_any_host_it_shows_all_does_no_harm_settles_and_can_be_undone(tmp_pat
     plant(tmp_path, files)
     for file in tmp_path.glob(f"{ETC}/[5z]*"):
         file.chmod(0o640)
-    before, old = tree(tmp_path), audit(tmp_path)
+    before, kept = tree(tmp_path), at_boot(tmp_path)
+    by_default(tmp_path, *flags)
+    assert at_boot(tmp_path) == kept
+    assert "Repaired" not in by_default(tmp_path, *flags).stdout
+    in_process("undo", "--root", tmp_path)
+    old = audit(tmp_path)
     shown = fix(tmp_path, *flags).stdout
     after, new = tree(tmp_path), audit(tmp_path)
     assert "c0ffee" not in shown
@@ -277,26 +368,6 @@ def test_on_any_host_it_shows_all_does_no_harm_settles_and_can_be_undone(tmp_pat
     assert tree(tmp_path) == before
 
 
-def finishes(arguments, kill_at):
-    """Run a command that is killed just before that change to the disk."""
-    if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert status in (0, -signal.SIGKILL)
-        return status == 0
-    changes = itertools.count()
-
-    def watch(event, details):
-        writes = event == "open" and details[2] & os.O_WRONLY
-        changing = writes or event in ("os.rename", "os.remove", "os.chmod", "os.symlink")
-        if changing and next(changes) == kill_at:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    sys.addaudithook(watch)
-    with contextlib.suppress(BaseException):
-        os._exit(in_process(*arguments).returncode)
-    os._exit(99)
-
-
 @pytest.mark.parametrize(("victim", "then"), [("fix", "undo"), ("fix", "fix"), ("undo", "undo")])
 def test_a_kill_at_any_point_loses_nothing(tmp_path, victim, then):
     plant(tmp_path, {MINE: "vm.swappiness 1\n", "etc/sysctl.conf": "kernel.panic = '5'\n"})
@@ -305,11 +376,11 @@ def test_a_kill_at_any_point_loses_nothing(tmp_path, victim, then):
     after = tree(tmp_path)
     undo = "undo", "--root", tmp_path
     in_process(*undo)
-    halfway = 0
+    fixing, halfway = ("fix", "--accept-all", "--root", tmp_path, *HOST), 0
     for point in itertools.count():
         if victim == "undo":
             fix(tmp_path)
-        done = finishes(undo if victim == "undo" else ("fix", "--root", tmp_path, *HOST), point)
+        done = finishes(lambda: in_process(*undo if victim == "undo" else fixing).returncode, point)
         found = tree(tmp_path)
         halfway += found not in (before, after)
         assert all(found[file] in (before[file], after[file]) for file in before)

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from nostall.sysctl.files import profiles
+from nostall.sysctl.files.sources import MAX_LINES
 from sysctl_image import ETC, VENDOR, audited, notes, problems
 
 MINE = f"{ETC}/90-mine.conf"
@@ -44,6 +46,9 @@ def only(report, code, line=1):
         (f"{TCP}mem = 4000000 4000000 4000000", 16, "takes-the-ram", "leave programs none"),
         (f"{TCP}mem = 1 16 1024", 1, "limit-too-small", "From 64 KiB"),
         (f"{TCP}mem = 2048 4096 8192", 64, "limit-too-small", "From 16 MiB"),
+        ("net.ipv4.udp_mem = 2 4 8", 16, "limit-too-small", "UDP drops"),
+        ("vm.dirty_bytes = 20000", 16, "limit-too-small", "waits for the disk"),
+        ("vm.dirty_ratio = 0", 16, "limit-too-small", "waits for the disk"),
         (f"{TCP}mem = 256 512 768", None, "limit-too-small", "From 2 MiB"),
         (f"{TCP}window_scaling = 0", 16, "tcp-feature-off", "5.2 Mb/s"),
         (f"{TCP}sack = 0", 16, "tcp-feature-off", "one lost segment"),
@@ -218,12 +223,10 @@ def vendor(leaf, value):
 @pytest.mark.parametrize(
     ("text", "files", "words"),
     [
-        (f"{V4}all.rp_filter = 0", vendor("rp_filter", 2), "so 2 takes effect"),
         (f"{V4}all.rp_filter = 1; {V4}default.rp_filter = 1", vendor("rp_filter", 2), "50-default"),
-        (f"{V4}eth0.rp_filter = 0", {f"{VENDOR}/a.conf": f"{V4}all.rp_filter = 1"}, "`all` is 1"),
+        (f"{V4}eth0.rp_filter = 1", {f"{VENDOR}/a.conf": f"{V4}all.rp_filter = 2"}, "`all` is 2"),
         (f"{V4}all.send_redirects = 0", {}, "either"),
         (f"{V4}all.accept_redirects = 0", {}, "1 by default"),
-        (f"{V4}eth0.accept_source_route = 1", {}, "both"),
         (f"{V6}all.accept_ra = 2; {V6}all.forwarding = 1", {}, "default route is lost"),
         (f"{V6}all.use_tempaddr = 2", {}, "reaches no interface"),
         (f"{V6}all.accept_redirects = 0", {}, "so 1 takes effect"),
@@ -237,6 +240,58 @@ def test_all_is_not_all_and_the_remedy_works(host, text, files, words):
     if after := re.search(r"sorts after (\S+)\.conf", message):
         files, added = files | {f"{ETC}/{after[1]}z.conf": added.replace("; ", "\n")}, ""
     assert problems(host(f"{text}; {added}", files)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "files"),
+    [
+        (f"{V4}all.rp_filter = 0", vendor("rp_filter", 2)),
+        (f"{V4}eth0.rp_filter = 0", {f"{VENDOR}/a.conf": f"{V4}all.rp_filter = 1"}),
+        (f"{V4}all.accept_source_route = 1", vendor("accept_source_route", 0)),
+        (f"{V6}eth0.accept_dad = 0; {V6}all.accept_dad = 1", {}),
+        (f"{V4}all.accept_redirects = 1; net.ipv4.ip_forward = 1", {}),
+        (f"{TCP}syncookies = 0", {f"{ETC}/z.conf": f"{TCP}syncookies = 1"}),
+    ],
+)
+def test_no_advice_weakens_a_protection(host, text, files):
+    (finding,) = (f for f in host(text, files).findings if f.severity != "note")
+    assert finding.message.endswith("keep it: delete this line, or give it that value.")
+
+
+def test_lines_that_repeat_the_kernels_defaults_are_quiet(host):
+    text = f"{V4}all.accept_source_route = 0; {V4}lo.accept_source_route = 1"
+    assert problems(host(text)) == []
+
+
+def test_of_a_saved_listing_only_the_values_are_judged(host):
+    listing = [
+        *("kernel.ostype = Linux", "kernel.osrelease = 6.12.1", "fs.file-nr = 1 0 9"),
+        *(f"{V4}all.mc_forwarding = 0", "vm.dirty_bytes = 0", "kernel.modules_disabled = 0"),
+        *(f"{V6}all.accept_dad = 0", f"{V6}lo.accept_dad = -1", "dev.cdrom.info = a"),
+        *("dev.cdrom.info = b", "net.netfilter.nf_conntrack_max = 262144"),
+    ]
+    assert problems(host("; ".join(listing))) == []
+    assert problems(host("; ".join([*listing, f"{TCP}sack = 0"]))) == ["tcp-feature-off"]
+
+
+@pytest.mark.parametrize("key", ["net.ipv4.ipfrag", "net.ipv6.ip6frag"])
+def test_a_threshold_that_the_other_still_bounds_is_rejected_until_they_swap(host, key):
+    high, low = f"{key}_high_thresh = 262144", f"{key}_low_thresh = 196608"
+    assert f"Set {key}_low_thresh first" in only(host(f"{high}; {low}"), "rejected")
+    assert problems(host(f"{low}; {high}")) == []
+
+
+def test_files_past_the_limit_are_refused_and_the_rest_is_still_judged(host):
+    third = "vm.swappiness = 1\n" + "\n" * (MAX_LINES // 3)
+    report = host("kernel.panic = 5", {f"{ETC}/long{n}.conf": third for n in range(3)})
+    assert problems(report) == ["unreadable"]
+    assert "more than 100,000 lines" in report.findings[0].message
+    assert report.settings["kernel.panic"].next_boot == "5"
+
+
+def test_no_profile_takes_a_port_below_the_kernels_own_range(host):
+    report = host(profiles.file_of("many-connections").read_text())
+    assert report.settings["net.ipv4.ip_local_port_range"].next_boot == "32768 65535"
 
 
 def test_ipv6s_default_is_too_late_for_interfaces_that_are_there(host):

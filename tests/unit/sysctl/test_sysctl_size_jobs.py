@@ -88,7 +88,7 @@ def test_a_proxy_with_50000_connections_fits_a_small_host():
         "net.ipv4.tcp_mem": "105975 141300 211950",
         "net.core.somaxconn": "50010",
         "net.ipv4.tcp_max_syn_backlog": "50010",
-        "net.ipv4.ip_local_port_range": "9024 65535",
+        "net.ipv4.ip_local_port_range": "32768 65535",
         "net.netfilter.nf_conntrack_max": "131072",
         "net.netfilter.nf_conntrack_buckets": "131072",
     }

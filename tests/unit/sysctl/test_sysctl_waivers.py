@@ -4,13 +4,15 @@ import json
 import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nostall import metrics
+from nostall import locks, metrics
 from nostall.sysctl.audit import waivers
 from nostall.sysctl.files.root import Root
 from nostall.sysctl.files.sources import File
@@ -219,3 +221,18 @@ def test_faulty_waivers_waive_nothing_and_say_why(tmp_path, old, new, cause):
     for done in (named, waive(tmp_path)):
         assert (done.returncode, cause in done.stderr) == (2, True)
     assert (tmp_path / WAIVERS).read_bytes() == content
+
+
+def test_waivers_written_at_once_all_stay(tmp_path):
+    keys = [f"net.ipv4.tcp_made_up_{number}" for number in range(4)]
+    plant(tmp_path, {f"{ETC}/a.conf": "".join(f"{key} = 1\n" for key in keys)})
+    command = [sys.executable, "-m", "nostall", "sysctl", "waive", "--reason=x", "--root", tmp_path]
+    (folder := tmp_path / "etc/nostall").mkdir()
+    # Held until each has read the file, which is the worst case.
+    with locks.held(folder, pytest.fail):
+        children = [
+            subprocess.Popen([*command, f"--key={k}"], stderr=subprocess.PIPE) for k in keys
+        ]
+        assert all(b"Waiting" in child.stderr.readline() for child in children)
+    assert [child.communicate() and child.returncode for child in children] == [0] * len(keys)
+    assert len(audited(tmp_path, {}).waived) == len(keys)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import click
@@ -29,4 +30,6 @@ from nostall.sysctl.files.sources import File
 def metrics(out: Path | None, name: str | None, waivers: File | None) -> None:
     """Print Prometheus text for node_exporter's textfile collector."""
     content = shipped(name) if name else render(collect(say, waivers)).encode()
+    # node_exporter runs as another user. A file that is there already keeps its mode.
+    os.umask(os.umask(0) & 0o022)
     paths.write(out or paths.STANDARD, content)

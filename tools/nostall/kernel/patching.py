@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nostall.errors import CheckFailedError
-from nostall.kernel import fitting, folders, linux, manifest, state, writing
+from nostall.kernel import fitting, folders, journal, linux, manifest, state, writing
 from nostall.kernel.fitting import Files
 from nostall.kernel.state import Has
-from nostall.text import encode
 
 
 @dataclass(frozen=True)
 class Plan:
+    tree: Path
     release: str
     series: str
     # The subsystems that must change. The others are as wanted already.
     changing: list[str]
     # None for a file that must go.
-    contents: Mapping[Path, bytes | None]
+    texts: Mapping[str, str | None]
     # Of those that change, the ones that have an earlier release's patches.
     outdated: Sequence[str] = ()
     subsystems: Sequence[str] = folders.SUBSYSTEMS
@@ -34,7 +34,10 @@ class Plan:
 def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
     version = linux.release_of(tree)
     release, absent = linux.dotted(version), linux.absent_folders(tree)
-    before = files = linux.read(tree, set().union(*map(state.paths, subsystems)))
+    unfinished = journal.unfinished(tree)
+    before = linux.read(tree, set(unfinished).union(*map(state.paths, subsystems)))
+    # As the tree will be once a killed run is finished.
+    files = {name: text for name, text in {**before, **unfinished}.items() if text is not None}
     changing, outdated, refusals = [], [], {}
     for name in subsystems:
         try:
@@ -42,7 +45,8 @@ def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
         except CheckFailedError as error:
             refusals[name] = str(error)
             continue
-        changing += [name] if after != files else []
+        resumed = unfinished.keys() & state.paths(name)
+        changing += [name] if after != files or resumed else []
         outdated += [name] if has is Has.RETIRED else []
         files = after
     if refusals:
@@ -52,20 +56,26 @@ def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
             + "".join(f" For the {name} patches alone, add --only {name}." for name in fit)
             + "".join(f"\n{_known_to_fit(name)}" for name in refusals)
         )
-    contents = {
-        writing.destination(tree, path): encode(files[path]) if path in files else None
+    texts = {
+        path: files.get(path)
         for path in sorted({*before, *files})
         if before.get(path) != files.get(path)
     }
-    return Plan(release, folders.nearest(*version[:2]), changing, contents, outdated, subsystems)
+    writing.contents_of(tree, texts)  # so that --check too refuses a way out of the tree
+    series = folders.nearest(*version[:2])
+    return Plan(tree, release, series, changing, texts, outdated, subsystems)
 
 
 def present(tree: Path, features: Sequence[str]) -> list[str]:
-    """Those of which the tree has some file."""
+    """Those of which the tree has some file, or was being given one."""
+    unfinished = journal.unfinished(tree).keys()
     return [
         name
         for name in features
-        if any(linux.read(tree, set(patch.files)) for patch in manifest.patches_of(name))
+        if any(
+            unfinished & patch.files or linux.read(tree, set(patch.files))
+            for patch in manifest.patches_of(name)
+        )
     ]
 
 
@@ -106,4 +116,4 @@ def testing_notes(plan: Plan) -> list[str]:
 
 
 def carry_out(plan: Plan) -> None:
-    writing.write_all(plan.contents)
+    journal.write(plan.tree, plan.texts)

@@ -6,13 +6,13 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from nostall import files
 from nostall.errors import NostallError
 from nostall.kernel.patchset import is_script
-from nostall.text import decode
+from nostall.text import decode, encode
 
 SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -29,24 +29,52 @@ def destination(tree: Path, name: str) -> Path:
     return target if target.is_relative_to(top) else folder / path.name
 
 
+def contents_of(tree: Path, texts: Mapping[str, str | None]) -> dict[Path, bytes | None]:
+    return {
+        destination(tree, name): None if text is None else encode(text)
+        for name, text in texts.items()
+    }
+
+
 def write_all(contents: Mapping[Path, bytes | None]) -> None:
     """None removes a file. Each is written beside the old one first, so only renames remain."""
     with contextlib.ExitStack() as tidy:
-        try:
+        with unchanged_on_failure():
             ready = {file: _prepare(file, content, tidy) for file, content in contents.items()}
-        except OSError as error:
-            raise NostallError(
-                f"cannot write {error.filename or 'in the tree'} ({error.strerror}), so the tree "
-                "is unchanged: make it writable, or patch a copy"
-            ) from None
         tidy.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, SIGNALS)
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         for file, beside in ready.items():
-            beside.replace(file)
             if contents[file] is None:
-                file.unlink()
+                beside.unlink()
+                file.unlink(missing_ok=True)
                 with contextlib.suppress(OSError):
                     os.removedirs(file.parent)
+            else:
+                beside.replace(file)
+
+
+@contextlib.contextmanager
+def unchanged_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NostallError(
+            f"cannot write {error.filename or 'in the tree'} ({error.strerror}), so the tree "
+            "is unchanged: make it writable, or patch a copy"
+        ) from None
+
+
+def tidy_after_kill(tree: Path, names: Iterable[str]) -> None:
+    """Remove what `write_all` had prepared for these files."""
+    for file in (destination(tree, name) for name in names):
+        file.with_name(_beside_name(file)).unlink(missing_ok=True)
+        for folder in file.parents:
+            if folder.is_relative_to(os.path.realpath(tree)):
+                _remove_if_empty(folder)
+
+
+def _beside_name(file: Path) -> str:
+    return f".{file.name}.nostall"
 
 
 def _prepare(file: Path, content: bytes | None, tidy: contextlib.ExitStack) -> Path:
@@ -56,9 +84,11 @@ def _prepare(file: Path, content: bytes | None, tidy: contextlib.ExitStack) -> P
         tidy.callback(_remove_if_empty, folder)
         if owner := _owner_like(folder.parent):
             os.chown(folder, *owner)
-    beside = tidy.enter_context(files.beside(file, f".{file.name}.nostall"))
+    beside = tidy.enter_context(files.beside(file, _beside_name(file)))
     owner = _owner_like(file if file.exists() else file.parent)
-    files.create(beside, content or b"", files.metadata_of(file)._replace(owner=owner))
+    files.create(
+        beside, content or b"", files.metadata_of(file)._replace(owner=owner), durable=True
+    )
     if not file.exists() and is_script(decode(content or b"")):
         mode = beside.stat().st_mode
         beside.chmod(mode | (mode & 0o444) >> 2)

@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -26,6 +28,11 @@ from nostall.sysctl.files.arguments import read_files_and_settings
 from nostall.sysctl.files.root import MAX_FILE_BYTES, Root
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.host.facts import Target
+from nostall.sysctl.keys import names
+from nostall.text import quoted
+
+if TYPE_CHECKING:
+    from nostall.sysctl.change.fixing.offers import Consent
 
 
 @click.command(epilog=PROFILES)
@@ -66,6 +73,14 @@ def apply(
 @click.command()
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option(
+    "--accept",
+    "accepted",
+    multiple=True,
+    metavar="KEY",
+    help="Make the repair that changes this key's value. Can be repeated.",
+)
+@click.option("--accept-all", is_flag=True, help="Make every repair that changes a value.")
 @click.option("--guess", is_flag=True, help="Also correct misspelt keys, to the likeliest.")
 @click.option("--now", is_flag=True, help="Also set the values that change, in the running kernel.")
 @root_option
@@ -76,6 +91,8 @@ def apply(
 def fix(
     files: tuple[str, ...],
     dry_run: bool,
+    accepted: tuple[str, ...],
+    accept_all: bool,
     guess: bool,
     now: bool,
     image: Root | None,
@@ -84,7 +101,9 @@ def fix(
     patched: bool | None,
     waivers: File | None,
 ) -> None:
-    """Repair what has one right answer, in the host's files or in those named.
+    """Repair the host's files, or those named, and keep each value as it is.
+
+    A repair that would change a value is listed, or at a terminal asked about.
 
     A FILE can also be a folder of *.conf files. Given a pipe or -, it prints the repaired text.
     Exits with 1 if an error or a warning is left.
@@ -96,15 +115,17 @@ def fix(
     target = Target(image, kernel, ram, waivers, patched)
     if now and not target.is_running:
         raise click.UsageError("--now is for the running kernel: leave out --root and --kernel.")
-    if stream := _only_stream(files):
+    stream = _only_stream(files)
+    consent = _consent(accepted, accept_all, may_ask=not (dry_run or stream))
+    if stream:
         content = paths.read(stream, MAX_FILE_BYTES)
-        plan, mended = planning.for_stream(str(stream), content, target, guess=guess)
+        plan, mended = planning.for_stream(str(stream), content, target, consent, guess=guess)
         show(shown.lines(plan, guessed=guess), err=not dry_run)
         paths.write(paths.STANDARD, b"" if dry_run else mended)
         sys.exit(int(bool(plan.left)))
 
     def propose() -> Proposal:
-        plan = planning.prepare(files, target, guess=guess, now=now)
+        plan = planning.prepare(files, target, consent, guess=guess, now=now)
         return Proposal(
             plan.change if plan.change.files else None,
             list(shown.lines(plan, guessed=guess)),
@@ -114,6 +135,26 @@ def fix(
         )
 
     sys.exit(int(carry_out("fix", target, propose, show, dry_run=dry_run).leaves_findings))
+
+
+def _consent(accepted: Sequence[str], accept_all: bool, *, may_ask: bool) -> Consent:
+    from nostall.sysctl.change.fixing import offers
+    from nostall.sysctl.change.fixing.display import offer_lines
+
+    def ask(offer: offers.Offer) -> bool:
+        show(offer_lines(offer))
+        return click.confirm("Make this repair?")
+
+    for name in accepted:
+        if "=" in name or "/" not in names.to_path(name):
+            raise click.UsageError(
+                f"--accept takes a key, such as vm.swappiness, not {quoted(name)}."
+            )
+    if accept_all:
+        return lambda _: True
+    if may_ask and not accepted and os.isatty(0) and sys.stdout.isatty():
+        return offers.remembered(ask)
+    return offers.to_keys(accepted)
 
 
 def _only_stream(files: Sequence[str]) -> Path | None:

@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from nostall import paths
+from nostall import locks, paths
 from nostall.cli import pathtypes
 from nostall.cli.sysctl.options import (
     PROFILES,
@@ -82,10 +84,7 @@ def waive(
     if files and kernel and ram and not out:
         raise click.UsageError("With --kernel and --ram, `check` reads only --waivers: give that.")
     root = image or Root()
-    if out is None:
-        before = waiver_matching.host_file(root)
-    else:
-        before = File(str(out)) if paths.is_stream(out) or not out.exists() else read_waivers(out)
+    before = _present(root, out)
     if files:
         report = auditing.check(
             files, Target.for_files(kernel, ram, before)._replace(patched=patched)
@@ -96,22 +95,46 @@ def waive(
     if not subjects:
         say("Nothing to waive.")
         return
-    content = waivers.appended(before, (waivers.Waiver(s, reason, last_day) for s in subjects))
-    if out is None:
-        _write_for_host(root, content)
-    else:
-        paths.write(out, content)
+    with _taking_turns(root, out):
+        # Another command may have added some meanwhile.
+        now = _present(root, out)
+        added = {each.subject for each in set(waivers.parse(now)) - set(waivers.parse(before))}
+        subjects = [subject for subject in subjects if subject not in added]
+        content = waivers.appended(now, (waivers.Waiver(s, reason, last_day) for s in subjects))
+        if out is None:
+            path = _host_file(root)
+            disk.write(path, (disk.read(path) or disk.Entry())._replace(content=content))
+        else:
+            paths.write(out, content)
     for code, key, _, file in subjects:
         say(f"Waived: {key or file or 'the host'} [{code}]")
     say(printable(f"Added {len(subjects)} to {before.path}."))
 
 
-def _write_for_host(root: Root, content: bytes) -> None:
-    """Readable by all, whatever the umask, since `audit` needs no root."""
-    path = root.outside(root.resolve(waivers.HOST_FILE))
+def _present(root: Root, out: Path | None) -> File:
+    if out is None:
+        return waiver_matching.host_file(root)
+    return File(str(out)) if paths.is_stream(out) or not out.exists() else read_waivers(out)
+
+
+def _host_file(root: Root) -> Path:
+    return root.outside(root.resolve(waivers.HOST_FILE))
+
+
+@contextlib.contextmanager
+def _taking_turns(root: Root, out: Path | None) -> Iterator[None]:
+    """The lock is on the folder, since the file is replaced."""
+    if out and paths.is_stream(out):
+        yield
+        return
+    file = out.resolve() if out else _host_file(root)
     try:
-        disk.make_folders(path.parent)
-        disk.write(path, (disk.read(path) or disk.Entry())._replace(content=content))
+        if out:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        else:  # readable by all, whatever the umask, since `audit` needs no root
+            disk.make_folders(file.parent)
+        with locks.held(file.parent, lambda: say("Waiting for another waive to finish.")):
+            yield
     except PermissionError:
         remedy = "run this with sudo, or name another file with --waivers"
-        raise paths.PathError("write", path, "you have no permission to", remedy) from None
+        raise paths.PathError("write", file, "you have no permission to", remedy) from None

@@ -92,6 +92,16 @@ def all_and_interface() -> Mapping[str, str]:
     }
 
 
+def is_safer(path: str, value: int, than: int) -> bool:
+    """Whether the key protects the host, and does so better with this value."""
+    name, safer = path.rpartition("/")[2], _data()["safer"]
+    if name in safer["off"]:
+        return value <= 0 < than
+    if name in safer["strict"]:
+        return (value == 1, value > 0) > (than == 1, than > 0)
+    return name in safer["larger"] and value > than
+
+
 def is_elsewhere(path: str) -> bool:
     """Whether another device, architecture, build or distribution can have such a key."""
     return bool(_elsewhere().match(path))

@@ -11,6 +11,7 @@ from nostall.sysctl.keys import ASSUMED, Key, Version, names
 from nostall.text import decode, encode, quoted
 
 UNKNOWN = "?"
+READ_ONLY = "the key is read-only"
 INT_MAX = 2**31 - 1
 UINT_MAX = 2**32 - 1
 ULONG_MAX = 2**64 - 1
@@ -72,7 +73,7 @@ def write(key: Key | None, path: str, text: str, context: Context) -> Outcome:
     if key is None or key.type in UNPREDICTED_TYPES:
         return Outcome(normalised(key, text), certain=False)
     if key.type == "read-only":
-        return Outcome(None, "the key is read-only")
+        return Outcome(None, READ_ONLY)
     if key.type == "text":
         kept = decode(encode(text)[: key.max])
         return Outcome(kept, ignored=text[len(kept) :])

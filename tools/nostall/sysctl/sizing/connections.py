@@ -18,7 +18,7 @@ KEYS = (*LIMITS, PORTS)
 # Written with a leading -, since a host that tracks no connections lacks them.
 OPTIONAL = (TRACKED, BUCKETS)
 _LARGEST_BACKLOG = 65535
-_WIDE_PORTS = (9024, 65535)  # as in the profile many-connections
+_WIDE_PORTS = (32768, 65535)  # as in the profile many-connections: services listen below
 _RAM_FOR_EACH_FILE = 10 << 10  # by which the kernel chooses fs.file-max
 
 
@@ -71,7 +71,7 @@ def _ports(sizing: Sizing) -> Iterator[Value]:
             PORTS,
             f"{first} {last}",
             f"{_count(first, last):,} source ports for each destination. Only outgoing "
-            "connections use them. If a service listens on one, name it in "
+            "connections use them. To start lower, name each port that a service listens on in "
             "net.ipv4.ip_local_reserved_ports, or such a connection can take it first.",
         )
 

@@ -4,6 +4,7 @@
 from nostall.sysctl.audit.findings import Finding, gravest_first
 from nostall.sysctl.audit.rules import (
     conflicts,
+    dumps,
     features,
     files,
     interfaces,
@@ -21,6 +22,5 @@ _RULES = (files, lines, conflicts, interfaces, features, limits, memory, reserve
 
 def judge(prediction: Prediction) -> list[Finding]:
     """The findings, the gravest first."""
-    return gravest_first(
-        finding for rules in (*_RULES, runtime) for finding in rules.judge(prediction)
-    )
+    found = (finding for rules in (*_RULES, runtime) for finding in rules.judge(prediction))
+    return gravest_first(dumps.sift(found, prediction))

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from nostall.sysctl.audit.findings import Finding, about_key
+from nostall.sysctl.audit.rules import protections
 from nostall.sysctl.audit.rules.files import has_bare_returns
 from nostall.sysctl.files import profiles
 from nostall.sysctl.files.sources import LOCAL_FOLDER, SYSCTL_CONF
@@ -14,6 +15,8 @@ from nostall.sysctl.keys import names
 from nostall.sysctl.predict import simulation
 from nostall.sysctl.predict.prediction import Prediction
 from nostall.text import quoted
+
+_EITHER = "Delete one of the lines, or give the file that should win a later name."
 
 
 def judge(prediction: Prediction) -> Iterator[Finding]:
@@ -37,7 +40,7 @@ def _overridden(prediction: Prediction) -> Iterator[Finding]:
             remedy = (
                 "If that is meant, there is nothing to do."
                 if intended
-                else "Delete one of the lines, or give the file that should win a later name."
+                else protections.remedy(path, line, winner.value or "", _EITHER)
             )
             if winner.file == profiles.OWN_FILE != line.file:
                 intended = True
@@ -53,10 +56,13 @@ def _overridden(prediction: Prediction) -> Iterator[Finding]:
 def _changed_by_other_keys(prediction: Prediction) -> Iterator[Finding]:
     for path, step in prediction.boot.changed_by.items():
         if line := prediction.winner(path):
+            taken, usual = (
+                prediction.boot.values[path],
+                "Delete one of the lines, or set this one last.",
+            )
             message = (
-                f"The kernel changes this key to {prediction.boot.values[path]} when "
-                f"{step.line.place} then sets {names.dotted(step.path)}. Delete one of the lines, "
-                "or set this one last."
+                f"The kernel changes this key to {taken} when {step.line.place} then sets "
+                f"{names.dotted(step.path)}. {protections.remedy(path, line, taken, usual)}"
             )
             mild = line.file in prediction.vendor_files
             yield about_key("changed-by-other-key", line, path, message, mild=mild)
@@ -96,9 +102,12 @@ def _is_default(path: str, prediction: Prediction) -> bool:
 
 def _cause(line: Line, winner: Line | None, read_at_boot: bool, at_boot: str | None) -> str:
     if not read_at_boot and line.file == SYSCTL_CONF:
-        return f"systemd does not read {SYSCTL_CONF}: move the line to a file in {LOCAL_FOLDER}."
+        return (
+            f"systemd does not read {SYSCTL_CONF}, so no boot sets this. Delete the line, or if it "
+            f"is still wanted, move it to a file in {LOCAL_FOLDER}."
+        )
     if not read_at_boot:
-        return "systemd skips a file whose name begins with a dot: rename it."
+        return "systemd skips a file whose name begins with a dot: if it is wanted, rename it."
     if winner and winner.value is not None and winner.file != line.file:
         return f"procps lets this line win, and systemd {winner.place}: keep only one of them."
     if at_boot is None:

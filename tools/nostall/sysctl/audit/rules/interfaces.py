@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from nostall.sysctl import keys
 from nostall.sysctl.audit.findings import Finding, about_key
+from nostall.sysctl.audit.rules.protections import KEEP_THE_SAFER
 from nostall.sysctl.files.syntax import Line
-from nostall.sysctl.keys import names
+from nostall.sysctl.keys import names, values
+from nostall.sysctl.predict import simulation
 from nostall.sysctl.predict.prediction import Prediction
 
 CODE = "all-or-interface"
@@ -74,6 +76,10 @@ class _Family(NamedTuple):
         counts, asked = combined(rule, of_all, own), of_all if wanted == "all" else own
         return None if counts == combined(rule, asked, asked) else counts
 
+    def is_as_booted(self, interface: str) -> bool:
+        path = self.path(interface)
+        return str(self.value(interface)) == simulation.default(path, self.prediction.host)
+
     def origin(self, interface: str) -> str:
         line = self.lines.get(interface)
         return f"from {line.place}" if line else "by default"
@@ -104,15 +110,24 @@ def _interfaces_lose(family: _Family) -> Iterator[Finding]:
         meant = interface in keys.TEMPLATES and family.is_local("all")
         if meant or line in told or not family.is_local(interface):
             continue
-        if (counts := family.instead_of(interface, interface)) is not None:
-            told.add(line)
-            message = (
-                f"{_HOW[family.rule(interface)]}, and `all` is {family.value('all')} "
-                f"{family.origin('all')}, so {counts} takes effect. Set {family.name('all')} to "
-                f"{family.value(interface)} too{family.where('all', line)}, and give other "
-                "interfaces their own lines."
-            )
-            yield about_key(CODE, line, line.path, message)
+        counts, own = family.instead_of(interface, interface), family.value(interface)
+        if counts is None or own is None:
+            continue
+        remedy = (
+            f"Set {family.name('all')} to {own} too{family.where('all', line)}, and give other "
+            "interfaces their own lines."
+        )
+        if keys.is_safer(family.pattern, counts, own):
+            # Lines that only repeat the kernel's defaults ask for nothing.
+            if family.is_as_booted("all") and family.is_as_booted(interface):
+                continue
+            remedy = KEEP_THE_SAFER
+        told.add(line)
+        message = (
+            f"{_HOW[family.rule(interface)]}, and `all` is {family.value('all')} "
+            f"{family.origin('all')}, so {counts} takes effect. {remedy}"
+        )
+        yield about_key(CODE, line, line.path, message)
 
 
 def _all_loses(family: _Family) -> Iterator[Finding]:
@@ -128,16 +143,23 @@ def _all_loses(family: _Family) -> Iterator[Finding]:
         if counts is not None and own != chosen:
             which = "interfaces have" if interface in ("lo", "default") else f"{interface} has"
             lost = path == "net/ipv6/conf/all/accept_ra" and wanted == 2
+            remedy = (
+                KEEP_THE_SAFER
+                if keys.is_safer(path, counts, wanted or 0)
+                else f"Set {family.name('*')} and {family.name('default')} to {wanted} too"
+                f"{family.where(interface, line)}."
+            )
             message = (
                 f"{_HOW[family.rule(interface)]}, and {which} {own} {family.origin(interface)}, "
                 f"so {counts} takes effect.{_ROUTER * (lost and family.forwards(interface))} "
-                f"Set {family.name('*')} and {family.name('default')} to {wanted} too"
-                f"{family.where(interface, line)}."
+                f"{remedy}"
             )
             yield about_key(CODE, line, path, message)
             return
     # IPv4 copies `default` to each interface that has no address yet. IPv6 does not.
     initial = (family.prediction.host.key(path) or keys.Key()).default
+    if any(keys.is_safer(path, number, wanted or 0) for number in values.numbers(initial)):
+        return
     if not named and family.rule("default") == "own" and "ipv6" in path and initial != str(wanted):
         message = (
             f"{_HOW['own']}, and `default` only those that appear after the files are read. "

@@ -13,8 +13,15 @@ from nostall.units import show_bytes
 PORTS = "net/ipv4/ip_local_port_range"
 FEWEST_PORTS = 1024
 SMALLEST_BUFFER = 64 << 10
-# TCP is starved below an eighth of its usual share of the RAM, unless that leaves it this much.
-ENOUGH_FOR_TCP = 32 << 20
+# A protocol is starved below an eighth of TCP's usual share of the RAM, unless that is this much.
+ENOUGH_FOR_SOCKETS = 32 << 20
+LEAST_DIRTY = 1 << 20
+_DIRTY_BYTES, _DIRTY_RATIO = "vm/dirty_bytes", "vm/dirty_ratio"
+# The first field that holds sockets back, and how.
+_IN_PAGES = {
+    TCP_MEM: (1, "TCP lets no socket's buffers grow, so connections on long paths are slow"),
+    "net/ipv4/udp_mem": (2, "UDP drops what arrives, whatever room each socket has"),
+}
 _OVERCOMMIT, _RATIO, _KBYTES = (f"vm/overcommit_{name}" for name in ("memory", "ratio", "kbytes"))
 
 # The least that passes, far below any default, and what happens at the limit.
@@ -70,15 +77,19 @@ def _too_small(prediction: Prediction) -> Iterator[tuple[str, str]]:
             # One large write can overfill a send buffer many times over.
             rate = rate_at_100_ms(most) if path == RMEM else "small writes are slow on a long path"
             yield path, f"A connection {does} through a buffer of {show_bytes(most)}: {rate}"
-    if TCP_MEM in taken and (pages := prediction.numbers(TCP_MEM)):
-        usual = (host.ram or 0) // DEFAULT_PRESSURE_SHARE
-        enough = min(usual // 8, ENOUGH_FOR_TCP) or ENOUGH_FOR_TCP // 8
-        if (squeezed := min(pages[1:]) * host.page_size) < enough:
-            yield (
-                TCP_MEM,
-                f"This key counts pages. From {show_bytes(squeezed)} in all, TCP lets no socket's "
-                "buffers grow, so connections on long paths are slow",
-            )
+    enough = min((host.ram or 0) // DEFAULT_PRESSURE_SHARE // 8, ENOUGH_FOR_SOCKETS)
+    for path, (first_field, effect) in _IN_PAGES.items():
+        if path in taken and (pages := prediction.numbers(path)):
+            size = min(pages[first_field:]) * host.page_size
+            if size < (enough or ENOUGH_FOR_SOCKETS // 8):
+                yield path, f"This key counts pages. From {show_bytes(size)} in all, {effect}"
+    dirty = prediction.numbers(_DIRTY_BYTES)
+    if dirty and (0 < dirty[0] < LEAST_DIRTY or dirty == prediction.numbers(_DIRTY_RATIO) == [0]):
+        yield (
+            _DIRTY_BYTES if dirty[0] else _DIRTY_RATIO,
+            f"Once {show_bytes(dirty[0])} wait to be written, each program that writes a file "
+            "waits for the disk",
+        )
     if host.ram and prediction.numbers(_OVERCOMMIT) == [2]:
         ratio, kbytes = (sum(prediction.numbers(path)) for path in (_RATIO, _KBYTES))
         if 0 <= (allowed := kbytes << 10 or host.ram * ratio // 100) < host.ram // 4:

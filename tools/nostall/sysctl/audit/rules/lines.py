@@ -159,7 +159,9 @@ def _value(write: Write, key: Key, host: Host) -> Iterator[Finding]:
         )
         yield _about(write, "algorithm-missing", message, write.step.line.optional)
     elif outcome.error and outcome.value is None:
-        message = f"The kernel rejects {quoted(text)}: {outcome.error}. {_remedy(text, key)}"
+        bound = next((b for b in (key.at_least, key.at_most) if b and b in outcome.error), None)
+        advice = f"Set {bound} first, or correct the value." if bound else _remedy(text, key)
+        message = f"The kernel rejects {quoted(text)}: {outcome.error}. {advice}"
         yield _about(write, "rejected", message)
     elif outcome.error:
         message = (

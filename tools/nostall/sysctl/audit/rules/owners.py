@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from nostall.sysctl.audit.findings import Finding, about_file, about_key
+from nostall.sysctl.audit.rules import protections
 from nostall.sysctl.files.syntax import Line
 from nostall.sysctl.keys import values
 from nostall.sysctl.predict.prediction import Prediction
@@ -19,7 +20,7 @@ _KUBE_PROXY = {
     "net/netfilter/nf_conntrack_tcp_timeout_close_wait": "tcpCloseWaitTimeout",
 }
 _SERVICES = {
-    "ufw": "ufw then loads {place}, which makes this {value}. Set it there, or delete that line.",
+    "ufw": "ufw then loads {place}, which makes this {value}. {remedy}",
     "docker": "Docker turns on net.ipv4.ip_forward as it starts, which makes this {value}. Delete "
     'the line, or, if no container needs the network, set "ip-forward": false in daemon.json.',
     "kubelet": "kubelet sets this to {value} as it starts, or with protectKernelDefaults refuses "
@@ -56,17 +57,21 @@ def _of_key(
     writer, last = prediction.rewrites.get(path) or (None, line)
     kept = values.same(value, final)
     if writer in _SERVICES and not kept:
-        message = _SERVICES[writer].format(place=last.place, value=quoted(final))
+        remedy = protections.remedy(path, line, final, "Set it there, or delete that line.")
+        message = _SERVICES[writer].format(place=last.place, value=quoted(final), remedy=remedy)
         yield f"owned-by-{writer}", message, False
     elif writer == "reload" and not kept and last != line:
         message = (
             "After boot TuneD loads the files in /etc and /run again, and not those in /usr/lib, "
-            f"so {last.place} then sets {quoted(final)}. Delete that line, or change it."
+            f"so {last.place} then sets {quoted(final)}. "
+            + protections.remedy(path, line, final, "Delete that line, or change it.")
         )
         yield "owned-by-tuned", message, False
     elif tuned := host.tuners.tuned.get(path):
         wins = writer != "reload" and (not kept or "${" in tuned.value)
+        remedy = "Keep the key in one place."
         if wins:
+            remedy = protections.remedy(path, line, final, "Set the key there, or delete it there.")
             result = f"TuneD wins, from {tuned.file}:{tuned.line}"
         elif writer == "reload" and not values.same(value, tuned.value):
             result = "TuneD then loads this file again, so it wins"
@@ -74,7 +79,7 @@ def _of_key(
             result = "The two agree"
         message = (
             f"TuneD's profile {tuned.profile} sets {quoted(tuned.value)} after boot. {result}. "
-            + ("Set the key there, or delete it there." if wins else "Keep the key in one place.")
+            + remedy
         )
         yield "owned-by-tuned", message, not wins
     elif writer == "tuned" and not kept:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Making every repair but those after which the audit would be worse."""
+"""Making every repair but those that worsen the audit, or change a value without consent."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from nostall.sysctl.audit.findings import Finding
-from nostall.sysctl.change.fixing import repairs
+from nostall.sysctl.change.fixing import offers, repairs
+from nostall.sysctl.change.fixing.offers import Consent, Offer
 from nostall.sysctl.change.fixing.repairs import Repair
 from nostall.sysctl.change.fixing.surveys import Draft, Survey
 
@@ -16,21 +17,38 @@ class Outcome(NamedTuple):
     before: Survey
     after: Survey
     refused: Mapping[Repair, Sequence[Finding]]  # each with the findings that it would bring
+    declined: Sequence[Offer]
 
 
 class Chooser(NamedTuple):
     survey: Callable[[Draft], Survey]
     guess: bool
+    consent: Consent
     may_link: bool = False
 
     def choose(self, draft: Draft) -> Outcome:
         first = start = self.survey(draft)
         # Until nothing changes, as that is what a second `fix` will find.
         while True:
-            end, refused = self._without_harm(start)
-            if end.draft == start.draft:
-                return Outcome(first, end, refused)
-            start = end
+            outcome = self._with_consent(start)
+            if outcome.after.draft == start.draft:
+                return outcome._replace(before=first)
+            start = outcome.after
+
+    def _with_consent(self, start: Survey) -> Outcome:
+        """Ends only once each value that changes was consented to, as it is in the result."""
+        declined: dict[Repair, Offer] = {}
+        while True:
+            end, made, refused = self._without_harm(start, declined)
+            found = offers.among(made, start, end) if made else []
+            # What a line's repair changes depends on whether its whole file is read.
+            for whole_file in (True, False):
+                stage = (offer for offer in found if (offer.repair.text is None) == whole_file)
+                if more := {offer.repair: offer for offer in stage if not self.consent(offer)}:
+                    declined |= more
+                    break
+            else:
+                return Outcome(start, end, refused, list(declined.values()))
 
     def _all_but(self, start: Survey, barred: Collection[Repair]) -> tuple[Survey, list[Repair]]:
         survey = start
@@ -47,14 +65,16 @@ class Chooser(NamedTuple):
     def _harm(self, start: Survey, *barred: Collection[Repair]) -> list[Finding]:
         return self._all_but(start, set[Repair]().union(*barred))[0].faults_beyond(start)
 
-    def _without_harm(self, start: Survey) -> tuple[Survey, dict[Repair, list[Finding]]]:
+    def _without_harm(
+        self, start: Survey, declined: Collection[Repair]
+    ) -> tuple[Survey, list[Repair], dict[Repair, list[Finding]]]:
         refused: dict[Repair, list[Finding]] = {}
         while True:
-            end, made = self._all_but(start, refused)
+            end, made = self._all_but(start, barred := {*declined, *refused})
             if not (harm := end.faults_beyond(start)):
-                return end, refused
-            guilty = self._by_key(start, refused, made, harm)
-            refused |= guilty or self._by_halving(start, refused, made, harm)
+                return end, made, refused
+            guilty = self._by_key(start, barred, made, harm)
+            refused |= guilty or self._by_halving(start, barred, made, harm)
 
     def _by_key(
         self, start: Survey, refused: Collection[Repair], made: list[Repair], harm: list[Finding]

@@ -5,10 +5,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nostall.sysctl import keys
 from nostall.sysctl.audit import display
 from nostall.sysctl.change import diffs
-from nostall.sysctl.change.fixing.choosing import Outcome
+from nostall.sysctl.change.fixing import value_changes
+from nostall.sysctl.change.fixing.offers import Offer
 from nostall.sysctl.change.fixing.plan import Plan
 from nostall.sysctl.change.fixing.repairs import Repair
 from nostall.sysctl.change.fixing.surveys import LINK
@@ -21,7 +21,8 @@ def lines(plan: Plan, *, guessed: bool) -> Iterator[str]:
     for file in plan.change.files:
         yield from diffs.lines(file.name, file.before, file.after)
     for outcome in plan.outcomes:
-        if changed := list(_changed_values(outcome)):
+        if changes := value_changes.between(outcome.before.prediction, outcome.after.prediction):
+            changed = (line for change in changes for line in change.lines())
             when = "from the next boot" if outcome is plan.of_host else "once the file is loaded"
             yield from (f"Values that change, {when}:", *changed, "")
     if now := {p: v for p, v in plan.change.after.items() if v != plan.change.before.get(p)}:
@@ -29,6 +30,10 @@ def lines(plan: Plan, *, guessed: bool) -> Iterator[str]:
         for path, value in now.items():
             yield printable(f"    {names.dotted(path)}: {plan.change.before.get(path)} -> {value}")
         yield ""
+    if declined := [offer for outcome in plan.outcomes for offer in outcome.declined]:
+        yield "Not repaired, as nobody knows whether these values are still wanted:"
+        yield from (line for offer in declined for line in offer_lines(offer))
+        yield from ("To take them, add --accept KEY for each key, or --accept-all.", "")
     for outcome in plan.outcomes:
         for repair, harm in outcome.refused.items():
             yield f"Refused: {_what(repair)}. The audit would get worse, by:"
@@ -36,6 +41,8 @@ def lines(plan: Plan, *, guessed: bool) -> Iterator[str]:
             yield from display.finding_lines([finding._replace(line=None) for finding in harm])
     for path in plan.packaged:
         yield printable(f"{path} is a package's or a program's, and is left alone.")
+    for path, kind in plan.foreign.items():
+        yield printable(f"{path} is {kind}, not a sysctl file, and is left alone.")
     if plan.left:
         yield "Left for you to decide:"
         yield from display.finding_lines(plan.left)
@@ -51,20 +58,7 @@ def _what(repair: Repair) -> str:
     return f"repairing {quoted(repair.text)} in {printable(repair.file)}"
 
 
-def _changed_values(outcome: Outcome) -> Iterator[str]:
-    old, new = outcome.before.prediction, outcome.after.prediction
-    for path in sorted(
-        {*old.settled.state, *old.procps.state, *new.settled.state, *new.procps.state}
-    ):
-        at_boot = old.settled.state.get(path), new.settled.state.get(path)
-        by_hand = old.procps.state.get(path), new.procps.state.get(path)
-        shown = [(at_boot, "")] if at_boot[0] != at_boot[1] else []
-        if by_hand[0] != by_hand[1] and not (shown and by_hand[1] == at_boot[1]):
-            shown.append((by_hand, ", with `sysctl --system`"))
-        running = (new.host.live or {}).get(path) if new.whole_host else None
-        for pair, loader in shown:
-            before, after = ("not set" if value is None else value for value in pair)
-            now = f" ({running} now)" if running not in (None, before) else ""
-            yield printable(f"    {names.dotted(path)}: {before}{now} -> {after}{loader}")
-        if shown and (key := keys.lookup(path)) and key.caution:
-            yield f"        {key.caution}"
+def offer_lines(offer: Offer) -> Iterator[str]:
+    what = _what(offer.repair)
+    yield f"{what[0].upper()}{what[1:]} would change:"
+    yield from (line for change in offer.changes for line in change.lines())

@@ -122,7 +122,9 @@ def _plain_numbers(value: str, path: str, key: Key) -> str:
     fields = [_plain_number(field, path) for field in fields]
     numbers = values.numbers(" ".join(fields))
     # Only a list that is backwards throughout: otherwise a digit may be missing.
-    if key.falling and len(numbers) == key.fields and numbers == sorted(set(numbers))[::-1]:
+    backwards = len(numbers) == key.fields and numbers == sorted(set(numbers))[::-1]
+    # ping_group_range is backwards on purpose, to name no group.
+    if backwards and key.falling not in ("", "emptied"):
         fields.reverse()
     return value if fields == value.split() else " ".join(fields)
 

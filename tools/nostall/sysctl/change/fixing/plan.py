@@ -5,17 +5,18 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nostall import paths
-from nostall.errors import NostallError
+from nostall.errors import CheckFailedError, NostallError
 from nostall.sysctl.audit.findings import Finding
 from nostall.sysctl.change import changeset
 from nostall.sysctl.change.changeset import Change, FileChange
-from nostall.sysctl.change.fixing import surveys
+from nostall.sysctl.change.fixing import recognising, surveys
 from nostall.sysctl.change.fixing.choosing import Chooser, Outcome
+from nostall.sysctl.change.fixing.offers import Consent
 from nostall.sysctl.change.fixing.surveys import LINK, LINK_TARGET, Draft
 from nostall.sysctl.files import disk, sources
 from nostall.sysctl.files.root import NULL_DEVICE, Root
@@ -33,13 +34,16 @@ class Plan(NamedTuple):
     of_others: Outcome | None
     left: Sequence[Finding]
     packaged: Sequence[str] = ()  # named or faulty, and left alone
+    foreign: Mapping[str, str] = {}  # what each is, that the host loads and is no sysctl file
 
     @property
     def outcomes(self) -> list[Outcome]:
         return [outcome for outcome in (self.of_host, self.of_others) if outcome]
 
 
-def prepare(given: Sequence[str], target: Target, *, guess: bool, now: bool = False) -> Plan:
+def prepare(
+    given: Sequence[str], target: Target, consent: Consent, *, guess: bool, now: bool = False
+) -> Plan:
     """Without `given`, all that the host loads."""
     root = target.root
     named = {path: _read(root, path) for text in given for path in _files_of(text, target)}
@@ -52,12 +56,21 @@ def prepare(given: Sequence[str], target: Target, *, guess: bool, now: bool = Fa
         if path.startswith(_NOT_OURS) or (path in loaded and loaded[path].vendor)
     }
     own = {path: content for path, content in chosen.items() if path not in packaged}
+    foreign = {
+        path: kind
+        for path, content in own.items()
+        if (kind := recognising.other_kind(path, content, loaded=path in loaded))
+    }
+    for path in foreign:
+        if path in named:
+            raise _not_a_sysctl_file(path, foreign[path])
+        del own[path]
 
     of_host = of_others = None
     left: list[Finding] = []
     if not given or chosen.keys() & loaded:
         chooser = Chooser(
-            functools.partial(surveys.of_host, target=target), guess, not root.has(LINK)
+            functools.partial(surveys.of_host, target=target), guess, consent, not root.has(LINK)
         )
         of_host = chooser.choose(Draft({path: own[path] for path in own if path in loaded}))
         real = of_host.after.real
@@ -65,27 +78,38 @@ def prepare(given: Sequence[str], target: Target, *, guess: bool, now: bool = Fa
         if not given:
             packaged &= {real.get(finding.file) for finding in left}
     if others := {path: content for path, content in own.items() if path not in loaded}:
-        of_others = _alone(others, target, guess)
+        of_others = _alone(others, target, guess, consent)
         left += _faults(of_others)
 
-    plan = Plan(Change([], [], {}, {}, []), of_host, of_others, left, sorted(packaged))
+    plan = Plan(Change([], [], {}, {}, []), of_host, of_others, left, sorted(packaged), foreign)
     files = [file for outcome in plan.outcomes for file in _file_changes(outcome, root)]
     live = _live_change(of_host) if now and of_host else ([], {}, {})
     return plan._replace(change=Change(files, *live, []))
 
 
-def for_stream(name: str, content: bytes, target: Target, *, guess: bool) -> tuple[Plan, bytes]:
+def for_stream(
+    name: str, content: bytes, target: Target, consent: Consent, *, guess: bool
+) -> tuple[Plan, bytes]:
     """For what cannot be rewritten: also the text to print."""
-    outcome = _alone({name: content}, target, guess)
+    if kind := recognising.other_kind(".conf", content, loaded=False):
+        raise _not_a_sysctl_file(name, kind)
+    outcome = _alone({name: content}, target, guess, consent)
     mended = outcome.after.draft.contents[name]
     files = [FileChange(name, disk.Entry(content), mended)] if mended != content else []
     return Plan(Change(files, [], {}, {}, []), None, outcome, _faults(outcome)), mended
 
 
-def _alone(contents: dict[str, bytes], target: Target, guess: bool) -> Outcome:
+def _not_a_sysctl_file(name: str, kind: str) -> CheckFailedError:
+    return CheckFailedError(
+        f"nothing was changed. {printable(name)} looks like {kind}, not like a sysctl file, and "
+        "repairs would ruin it. Copy its settings to a file whose name ends in .conf"
+    )
+
+
+def _alone(contents: dict[str, bytes], target: Target, guess: bool, consent: Consent) -> Outcome:
     if not target.image:
         target = target._replace(image=Target.for_files(target.kernel, target.ram).image)
-    chooser = Chooser(functools.partial(surveys.of_files, target=target), guess)
+    chooser = Chooser(functools.partial(surveys.of_files, target=target), guess, consent)
     return chooser.choose(Draft(contents))
 
 

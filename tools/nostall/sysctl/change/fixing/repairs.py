@@ -28,6 +28,7 @@ class Repair(NamedTuple):
     text: str | None = None  # of the line, unless it is to the whole file
     key: str | None = None  # that the line then sets
     disables: bool = False
+    becomes: str = ""  # the text of the line that then sets the key
 
 
 class Step(NamedTuple):
@@ -86,13 +87,15 @@ def _faulty_lines(survey: Survey) -> Iterator[_Faulty]:
         if (file := survey.real.get(finding.file)) and finding.line:
             found.setdefault(file, {}).setdefault(finding.line, []).append(finding)
     for file, content in survey.draft.contents.items():
+        if file not in found:
+            continue
         # procps numbers such lines in another way, and a mark is not the line's own.
         if syntax.wide_encoding(content) or content != line_repairs.readable(
             content, ["line-ends"]
         ):
             continue
         texts = syntax.LINE_END.split(decode(content))
-        for number, findings in found.get(file, {}).items():
+        for number, findings in found[file].items():
             text = texts[number - 1]
             marked = number == 1 and text.startswith("\ufeff")
             secret = hiding.names_a_secret(text) or hiding.hide_in_file(text) != text
@@ -106,7 +109,8 @@ def _mends(survey: Survey, guess: bool) -> Iterator[_Edit]:
         if any(finding.code in _MENDABLE for finding in findings):
             lines, path = line_repairs.mended(text, version, guess=guess)
             if lines != [text]:
-                yield Repair(file, text, path and printable(names.dotted(path))), number, lines
+                key = path and printable(names.dotted(path))
+                yield Repair(file, text, key, becomes=lines[-1]), number, lines
 
 
 def _disablings(survey: Survey) -> Iterator[_Edit]:
