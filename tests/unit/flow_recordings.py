@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The files that tests/kernel/record_flows.py wrote, as the records that were read."""
+"""The files that `nostall_bench.flows.generated --record` wrote, as the records that were read."""
 
 from __future__ import annotations
 
@@ -10,15 +10,26 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from nostall.flows.advice import advise
-from nostall.flows.records import Connection, Memory, Observation, RateCap, Sample, Settings
+from nostall.flows.records import (
+    Connection,
+    CpuUse,
+    HostDrops,
+    Memory,
+    Observation,
+    RateCap,
+    Sample,
+    Settings,
+    Shaper,
+)
 from nostall.flows.remedies import Machine
 from nostall.flows.report import Flow
-from nostall.flows.verdict import assess
+from nostall.flows.rules.verdict import assess
 from nostall.proc import namespaces
 from nostall.proc.records import FullCgroup
 
 FOLDER = Path(__file__).parent / "recordings"
 MACHINE = Machine("nostall", True, False, 64 << 30, 4096, namespaces.OWN)
+_AROUND = {"shaper": Shaper, "host_drops": HostDrops, "cpu": CpuUse}
 
 
 class End(NamedTuple):
@@ -32,19 +43,29 @@ class End(NamedTuple):
 
 def _observation(stored):
     columns = stored["samples"]
+    # Some were recorded with these totals only in bytes.
+    for segments, size in (("delivered", "acked"), ("segments_received", "received")):
+        columns.setdefault(segments, [total // 1448 for total in columns[size]])
     return Observation(
         [Sample(**dict(zip(columns, row))) for row in zip(*columns.values())],
         Settings(*stored["settings"]),
         Memory(*stored["memory"]),
         stored["full_cgroup"] and FullCgroup(*stored["full_cgroup"]),
         [RateCap(*cap) for cap in stored["rate_caps"]],
+        *(stored.get(name) and kind(*stored[name]) for name, kind in _AROUND.items()),
     )
 
 
 def _share_of_path(case, seen):
     first, last = seen.samples[0], seen.samples[-1]
     moved = last.acked + last.received - first.acked - first.received
-    return moved * 8 / (last.at_us - first.at_us) / case.rate_mbit
+    return (
+        moved
+        * 8
+        / (last.at_us - first.at_us)
+        / case.rate_mbit
+        / (1 - getattr(case, "cross_traffic", 0))
+    )
 
 
 def load(pattern="*"):
@@ -61,7 +82,8 @@ def load(pattern="*"):
 
 def flow_of(seen, machine=MACHINE, namespace=namespaces.OWN):
     connection = Connection("192.0.2.2:40000", "198.51.100.2:443", namespace, None, seen)
-    return Flow(connection, found := assess(seen), advise(connection, found, machine))
+    found = assess(seen)
+    return Flow(connection, found, advise(connection, found.verdict.cause, machine))
 
 
 def recorded_flows():

@@ -15,9 +15,9 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,6 +28,7 @@ from nostall.lab.vm.initramfs import inside_lab
 NOSTALL = str(Path(sys.executable).with_name("nostall"))
 SOCKETS_PER_PROCESS = 5000
 SIZES = (0, 5000, 50_000)
+WAIT_SECONDS = 300
 
 
 def hold_sockets(ready: Connection) -> None:
@@ -52,21 +53,30 @@ def start_holder() -> None:
     ours.recv()
 
 
-def measure(command: str, sockets: int) -> str:
-    started = time.monotonic()
-    with subprocess.Popen([NOSTALL, command, "--json"], stdout=subprocess.PIPE) as child:
+def _run(*arguments: str) -> tuple[Any, float, int]:
+    """Its JSON, its CPU seconds and its peak memory in KiB."""
+    with subprocess.Popen([NOSTALL, *arguments, "--json"], stdout=subprocess.PIPE) as child:
         output = child.stdout.read() if child.stdout else b""
         _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.monotonic() - started
     if os.waitstatus_to_exitcode(status) not in (0, 1):
-        raise NostallError(f"`nostall {command}` failed")
-    seen = json.loads(output)
+        raise NostallError(f"`nostall {arguments[0]}` failed")
+    return json.loads(output), usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+
+
+def measure(command: str, sockets: int) -> str:
+    seen, cpu, kib = _run(command)
     if seen.get("connections", sockets) != sockets or bool(seen["flows"]) != bool(sockets):
         raise NostallError(f"`nostall {command}` did not see the {sockets} sockets")
+    return f"{command}, {sockets:,} sockets: {cpu:.2f} s of CPU and {kib / 1024:.0f} MiB"
+
+
+def measure_waiting(sockets: int) -> str:
+    seen, cpu, kib = _run("doctor", "--wait", str(WAIT_SECONDS))
+    if (seconds := seen["waited"]["seconds"]) < WAIT_SECONDS:
+        raise NostallError(f"`nostall doctor --wait` ended early, with {seen['findings']}")
     return (
-        f"{command}, {sockets:,} sockets: {usage.ru_utime + usage.ru_stime:.2f} s of CPU and "
-        f"{usage.ru_maxrss / 1024:.0f} MiB, beside {seen['seconds']:g} s of sampling; "
-        f"{seconds:.2f} s in all, with the waits for the host's files"
+        f"doctor --wait, {sockets:,} sockets: {cpu / seconds:.2%} of a CPU over {seconds:.0f} s, "
+        f"its start included, and {kib / 1024:.0f} MiB"
     )
 
 
@@ -84,6 +94,8 @@ def main() -> None:
             start_holder()
         for command in ("flows", "doctor"):
             click.echo(measure(command, size))
+        if size == SIZES[1]:
+            click.echo(measure_waiting(size))
 
 
 if __name__ == "__main__":

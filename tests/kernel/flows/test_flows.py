@@ -8,25 +8,35 @@ import contextlib
 import os
 import re
 import socket
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-import planted_flows
 from nostall.cli.flows import flows
 from nostall.errors import NostallError
 from nostall.flows import diag
+from nostall.flows.watching import sampling
+from nostall.flows.watching.choosing import Selection
 from nostall.proc import namespaces
-from nostall.process import run
+from nostall.process import background, run
 from nostall.sysctl.host import live
+from nostall_bench.flows import planting, scripts
+from nostall_bench.flows.cases import KINDS, Case
+from nostall_bench.flows.planting import place, planted
+from nostall_bench.flows.programs import PORT, transfer
 from nostall_bench.net import network
 from operator_shell import ask, run_as_printed, without_root
-from planted_flows import KINDS, PORT, Case, place, planted, transfer
 from sysctl_host import blank_host
 
+LIGHT = ("tcp_rmem", "tcp_wmem", "tbf", "htb", "netem", "loss", "backlog", "cpu-quota")
 # Slow and long paths cost the emulated CPU least.
-CASES = {kind: Case(kind, rate_mbit=30, share=0.15) for kind in KINDS} | {
+CASES = {
+    name: Case(name, rate_mbit=10 if name in LIGHT else 30, share=0.15, program=kind.programs[0])
+    for name, kind in KINDS.items()
+    if name not in ("black-hole", "short", "short-with-loss")
+} | {
     case.kind: case
     for case in (
         Case("no-autotuning", 200, 30),
@@ -36,6 +46,7 @@ CASES = {kind: Case(kind, rate_mbit=30, share=0.15) for kind in KINDS} | {
         Case("slow-reader", 30, 10, ipv6=True),
         Case("slow-writer", 30, 10, "bbr"),
         Case("cgroup", 300, 300, share=0.2),
+        Case("ssh-window", 1000, 60, "bbr", program="ssh"),
         Case("path", 30, 10),
         Case("path-with-lowat", 100, 10, "bbr"),
         Case("path-at-tcp_rmem", 30, 10),
@@ -52,18 +63,20 @@ LIFTED_AT = {
     "no-scaling": "receiver",
     "tcp_mem-low": "sender",
     "tcp_mem": "receiver",
+    "tbf": "sender",
+    "netem": "sender",
 }
 
 
 @pytest.fixture(scope="module")
 def net():
-    with planted_flows.path() as made:
+    with planting.path() as made:
         yield made
 
 
 def both_ends(net, *options):
     seen, status = ask(flows, "--all-namespaces", "--port", PORT, *options)
-    by_namespace = {flow["namespace"]: flow for flow in seen["flows"]}
+    by_namespace = {flow["namespace"]: flow for flow in reversed(seen["flows"])}
     return by_namespace[net.sender.name], by_namespace[net.receiver.name], status
 
 
@@ -88,14 +101,14 @@ def test_each_limit_is_named_from_both_ends_and_its_remedy_doubles_the_rate(net,
             stack.enter_context(blank_host())
         cgroup = stack.enter_context(planted(net, case))
         with transfer(net, case, cgroup):
-            sender, receiver, _ = both_ends(net)
+            sender, receiver, _ = both_ends(net, "--duration", max(3, case.rtt_ms / 150))
         for flow, limit in ((sender, right.sender), (receiver, right.receiver)):
             print(os.uname().release, case.kind, flow["limit"], flow["evidence"])
             assert flow["limit"] == limit or (not limit and "sysctl" not in "".join(commands(flow)))
         assert sender["container"] == (f"docker:{cgroup.name[7:19]}" if cgroup else None)
-        if case.kind in ("cgroup", "fq-maxrate"):
+        if case.kind in ("cgroup", "fq-maxrate", "htb"):
             shown = run_as_printed(*commands(sender))
-            assert (str(case.small_buffer // 4096 * 4096) if cgroup else "maxrate") in shown
+            assert (str(case.small_buffer // 4096 * 4096) if cgroup else "rate") in shown
         if lifted_at:
             run_as_printed(*commands(sender if lifted_at == "sender" else receiver))
             assert_doubled(net, case, receiver["rate_bps"])
@@ -110,18 +123,16 @@ def assert_doubled(net, case, before):
 
 @pytest.mark.long
 @pytest.mark.parametrize(("end", "key"), [("receiver", "tcp_rmem"), ("sender", "tcp_wmem")])
-def test_sysctl_size_doubles_what_the_kernels_default_buffers_allow(net, end, key):
+def test_the_remedy_doubles_what_the_kernels_default_buffers_allow(net, end, key):
     case, end = Case("defaults", 300, 1000), getattr(net, end)
     with blank_host(), planted(net, case):
-        planted_flows.write(end, **{key: live.read(f"net/ipv4/{key}")})
+        planting.write(end, **{key: live.read(f"net/ipv4/{key}")})
         with transfer(net, case):
             (flow,) = from_inside(end)
         assert flow["limit"] == ("receive-buffer" if key == "tcp_rmem" else "send-buffer")
         (command,) = commands(flow)
-        assert "sysctl size" in command
         with namespaces.entered(place(end)):
             run_as_printed(command)
-            assert list(Path("/etc/sysctl.d").glob("*-nostall-buffers-sized.conf"))
             assert_doubled(net, case._replace(kind=f"default {key}"), flow["rate_bps"])
 
 
@@ -131,13 +142,88 @@ def test_the_advised_congestion_control_doubles_a_lossy_flow(net):
     with blank_host(), planted(net, case):
         with transfer(net, case):
             (flow,) = from_inside(net.sender)
-        # Here the sender's namespace stands in for the host's, where any algorithm is allowed.
-        run("modprobe", "tcp_bbr")
-        live.write("net/ipv4/tcp_allowed_congestion_control", "reno cubic bbr")
         with namespaces.entered(place(net.sender)):
             run_as_printed(*commands(flow))
-            chosen = live.read("net/ipv4/tcp_congestion_control")
-        assert_doubled(net, case._replace(congestion=chosen), flow["rate_bps"])
+        assert_doubled(net, case, flow["rate_bps"])
+
+
+def bytes_received(net, case, seconds):
+    with transfer(net, case), namespaces.entered(place(net.receiver)):
+        time.sleep(seconds)
+        with contextlib.closing(diag.Diag()) as sockets:
+            return max(row[8] for row in sockets.traffic())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["black-hole", "idle-restart", "nagle"])
+def test_a_stall_is_named_and_its_remedy_gets_more_through(net, kind):
+    case = Case(kind, 2 if kind == "nagle" else 100, 20)
+    with blank_host(), planted(net, case):
+        with transfer(net, case):
+            (flow,) = from_inside(net.sender)
+        assert flow["limit"] == KINDS[kind].sender
+        before = bytes_received(net, case, 3)
+        if kind == "nagle":
+            assert "TCP_NODELAY" in flow["advice"][0]["text"]
+            case = case._replace(kind="conversation")
+        else:
+            with namespaces.entered(place(net.sender)):
+                run_as_printed(*commands(flow))
+        after = bytes_received(net, case, 3)
+    print(f"remedy for {kind}: {before} to {after} bytes")
+    assert after > 1.15 * before + 1000
+
+
+def test_a_late_flow_and_short_connections_are_seen(netns, monkeypatch):
+    run("ip", "link", "set", "lo", "up")
+    follow, periods = sampling._Watcher._follow, []
+
+    def act_and_follow(watcher, period):
+        periods.append(period)
+        for _ in range(4 * (len(periods) == 2)):
+            with (
+                socket.create_connection(server.getsockname()) as client,
+                server.accept()[0] as end,
+            ):
+                end.sendall(bytes(5000))
+                client.recv(5000, socket.MSG_WAITALL)
+        if len(periods) == 5:
+            late = stack.enter_context(socket.create_connection(server.getsockname()))
+            stack.enter_context(server.accept()[0])
+            late.sendall(bytes(30_000))
+            time.sleep(0.3)  # the kernel tells of a closed socket from a worker
+        follow(watcher, period)
+
+    monkeypatch.setattr(sampling._Watcher, "_follow", act_and_follow)
+    with socket.create_server(("127.0.0.1", PORT)) as server, contextlib.ExitStack() as stack:
+        seen, _ = ask(flows, "--duration", 0.5)
+        assert not sampling.watch(0.01, Selection(port=1), [namespaces.OWN]).data_moved
+    assert {flow["direction"] for flow in seen["flows"]} >= {"receiving"}
+    assert {(s["endpoint"], s["connections"], s["limit"]) for s in seen["services"]} == {
+        (f"127.0.0.1:{PORT}", 4, "round-trips")
+    }
+
+
+@pytest.mark.long
+def test_a_subflow_of_mptcp_is_not_judged_by_buffers_that_it_does_not_have(netns):
+    run("ip", "link", "set", "lo", "up")
+    with socket.socket(proto=socket.IPPROTO_MPTCP) as server:
+        server.bind(("127.0.0.1", PORT))
+        server.listen()
+        with socket.socket(proto=socket.IPPROTO_MPTCP) as client:
+            client.connect(server.getsockname())
+            with server.accept()[0] as served:
+                copying = "while head -c 50000 /dev/zero; do sleep 0.02; done"
+                with (
+                    background("sh", "-c", copying, stdout=client.fileno()),
+                    subprocess.Popen(
+                        ["cat"], stdin=served.fileno(), stdout=subprocess.DEVNULL
+                    ) as cat,
+                ):
+                    seen, _ = ask(flows, "--duration", 1)
+                    cat.kill()
+    assert seen["flows"]
+    assert all("MPTCP" in flow["evidence"] for flow in seen["flows"])
 
 
 def test_a_reader_that_stopped_is_named_with_its_process_and_needs_no_root(net):
@@ -154,8 +240,8 @@ def test_a_reader_that_stopped_is_named_with_its_process_and_needs_no_root(net):
         strangers = from_inside(net.receiver, "--duration", 0.5, "--peer", "2001:db8:9::/48")
     assert (sender["limit"], receiver["limit"], status) == ("peer-window", "slow-reader", 0)
     assert (sender["direction"], receiver["direction"]) == ("sending", "receiving")
-    assert [sender["pid"], receiver["pid"]] == [program.pid for program in programs]
-    assert sender["remote"] == receiver["local"] == f"[{network.RECEIVER_ADDRESS_V6}]:{PORT}"
+    assert [sender["pid"], receiver["pid"]] == list(programs)
+    assert sender["local"] == receiver["remote"] == f"[{network.SENDER_ADDRESS_V6}]:{PORT}"
     assert (unprivileged["limit"], unprivileged["process"]) == ("slow-reader", None)
     assert told.startswith("1.  slow-reader: ")
     assert strangers == []
@@ -169,7 +255,7 @@ def test_a_sample_holds_what_ss_shows(netns):
         server.accept()[0] as served,
         contextlib.closing(diag.Diag()) as sockets,
     ):
-        served.setsockopt(socket.SOL_SOCKET, planted_flows.SO_MAX_PACING_RATE, 125_000_000)
+        served.setsockopt(socket.SOL_SOCKET, scripts.SO_MAX_PACING_RATE, 125_000_000)
         client.sendall(bytes(5000))
         served.sendall(bytes(3000))
         time.sleep(0.5)
@@ -178,7 +264,7 @@ def test_a_sample_holds_what_ss_shows(netns):
         )
         sample = sockets.sample(ours)
         shown = run("ss", "-tmiHn", f"sport = :{PORT}")
-        totals = {identity: (moved, queued) for moved, queued, _, identity, _ in sockets.traffic()}
+        totals = {row[2]: (row[7] + row[8], row[3] + row[4]) for row in sockets.traffic()}
         served.close()
         assert sockets.sample(ours) is None
         socket.create_connection(("127.0.0.1", PORT)).close()

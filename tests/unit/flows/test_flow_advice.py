@@ -2,20 +2,18 @@
 """What `flows` advises and prints. tests/kernel runs the commands, and measures their effect."""
 
 import json
-import re
 import shlex
 import sys
 
 import pytest
-from click.testing import CliRunner
 
 from flow_recordings import MACHINE, flow_of, recorded_flows
-from nostall.cli.sysctl.group import sysctl
 from nostall.flows import display, remedies
-from nostall.flows.limits import Cause
+from nostall.flows.advice import advise
 from nostall.flows.records import Memory
 from nostall.flows.report import Report
-from nostall.proc import owners
+from nostall.flows.rules.limits import Cause
+from nostall.proc import namespaces, owners
 from nostall.proc.records import Namespace, Owner
 
 FLOWS = recorded_flows()
@@ -29,59 +27,65 @@ def held_by(*causes):
     return found
 
 
-def with_buffers(flow, size):
-    seen = flow.connection.observation
-    rtt = seen.samples[-1].receiver_rtt_us
-    samples = [
-        sample._replace(
-            receive_buffer=size,
-            window_threshold=size // 2,
-            window_scale=14,
-            received=sample.at_us * size // 2 // rtt,
-        )
-        for sample in seen.samples
-    ]
-    return seen._replace(samples=samples, settings=seen.settings._replace(tcp_rmem=(1, 2, size)))
+def advised(cause, machine=MACHINE, namespace=namespaces.OWN, **settings):
+    connection = held_by(cause)[0].connection
+    seen = connection.observation
+    ample = Memory(0, (3 << 30, 4 << 30, 6 << 30), False)
+    seen = seen._replace(settings=seen.settings._replace(**settings), memory=ample)
+    return advise(connection._replace(observation=seen, namespace=namespace), cause, machine)[-1]
 
 
-def sized(command, kernel, *options):
-    words = shlex.split(command.partition(" > ")[0])
-    assert words[:3] == ["nostall", "sysctl", "size"]
-    host = ["--kernel", kernel, "--ram", "64GiB"]
-    done = CliRunner().invoke(sysctl, [*words[2:], *host, *options], catch_exceptions=False)
-    return int(re.search(r"(?m)^net.ipv4.tcp_rmem = .* (\d+)$", done.output)[1])
+def settings_of(command):
+    words = shlex.split(command)
+    assert words[:3] == ["nostall", "sysctl", "apply"]
+    return dict(word.split("=") for word in words[3:])
 
 
 def test_every_verdict_has_a_next_step_and_only_a_sysctls_changes_one():
     for flow in FLOWS:
-        cause, first = flow.found.verdict.cause, flow.advice[0]
+        cause, first = flow.cause, flow.advice[0]
         assert ("sysctl apply" in (first.command or "")) == cause.is_sysctl
-        if not cause.is_sysctl and cause not in (Cause.UNKNOWN, Cause.LOSS):
+        if cause.is_sysctl:
+            assert list(settings_of(first.command)) == [cause.culprit]
+        elif cause not in (Cause.UNKNOWN, Cause.LOSS, Cause.HOST_DROPS):
             assert first.text.startswith("No sysctl on this host will help.")
 
 
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-@pytest.mark.parametrize("mib", [3, 6, 16, 32, 128])
-def test_the_advised_size_at_least_doubles_the_buffer_or_is_withheld(kernel, mib):
-    seen = with_buffers(held_by(Cause.TCP_RMEM)[0], mib << 20)
-    (patched,) = flow_of(seen, MACHINE._replace(patched=True)).advice
-    assert sized(patched.command, kernel, "--patched") >= 2 * mib << 20
-    (unpatched,) = flow_of(seen).advice
-    if mib <= 16:
-        assert sized(unpatched.command, kernel, "--unpatched") >= 2 * mib << 20
-    else:
-        assert (unpatched.command, "several connections" in unpatched.text) == (None, True)
+@pytest.mark.parametrize("mib", [1, 6, 16, 32, 128, 512])
+@pytest.mark.parametrize("patched", [False, True])
+def test_a_buffer_is_at_least_doubled_and_keeps_its_other_fields_or_is_withheld(mib, patched):
+    machine = MACHINE._replace(patched=patched)
+    text, command = advised(Cause.TCP_RMEM, machine, tcp_rmem=(8192, 262144, mib << 20))
+    if mib >= (512 if patched else 32):
+        assert (command, "several connections" in text) == (None, True)
+        return
+    settings = settings_of(command)
+    least, initial, most = map(int, settings.pop("net.ipv4.tcp_rmem").split())
+    assert (least, initial, most >= 2 * mib << 20) == (8192, 262144, True)
+    assert settings == ({"net.ipv4.tcp_collapse_max_bytes": "1048576"} if most > 32 << 20 else {})
 
 
 def test_a_containers_remedy_stays_out_of_the_hosts_files_unless_the_key_is_the_hosts():
-    seen = held_by(Cause.TCP_RMEM)[0].connection.observation
-    command = flow_of(seen, namespace=CONTAINER).advice[0].command
-    assert command.endswith("| nsenter --net=/proc/77/ns/net sysctl -e -p -")
+    command = advised(Cause.TCP_RMEM, namespace=CONTAINER).command
+    assert command.startswith("nsenter --net=/proc/77/ns/net sysctl -w net.ipv4.tcp_rmem='4096 ")
+    inside = MACHINE._replace(host_namespace=namespaces.HOST)
+    assert advised(Cause.TCP_RMEM, inside).command.startswith("sysctl -w ")
     seen = held_by(Cause.RMEM_MAX)[0].connection.observation
     command = flow_of(seen, MACHINE._replace(is_root=False), CONTAINER).advice[0].command
-    assert command.endswith("&& sudo nostall sysctl apply 75-nostall-rmem_max.conf")
+    assert command == "sudo nostall sysctl apply net.core.rmem_max=4194304"
     locked_in = flow_of(seen, MACHINE._replace(host_namespace=None)).advice[0]
     assert locked_in.text.endswith("Run this on the host itself.")
+
+
+def test_bbr_is_offered_in_a_container_only_if_it_may_choose_it():
+    seen = next(
+        each
+        for flow in held_by(Cause.LOSS)
+        if not (each := flow.connection.observation).samples[-1].bbr_estimate
+    )
+    for allowed, offered in ((["reno", "cubic"], False), (["reno", "bbr"], True)):
+        flow = flow_of(seen, MACHINE._replace(allowed_congestion=allowed), CONTAINER)
+        assert ("=bbr" in str(flow.advice)) == offered
 
 
 def test_tcp_mem_is_never_raised_beyond_half_the_ram():
@@ -89,8 +93,9 @@ def test_tcp_mem_is_never_raised_beyond_half_the_ram():
         memory = Memory(used << 30, (used << 29, used << 30, used << 31), True)
         command = remedies.more_tcp_memory(memory, MACHINE).command
         if "tcp_mem" in command:
-            low, _, most = (int(n) * 4096 for n in command.split("'")[1].split()[2:])
-            assert memory.used <= low < most <= MACHINE.ram // 2
+            low, _, most = (int(n) * 4096 for n in command.split("'")[1].split())
+            assert memory.used <= low < most <= max(MACHINE.ram // 2, memory.limits[2])
+            assert (low >= memory.limits[0], most >= memory.limits[2]) == (True, True)
         else:
             assert used >= 16
 
@@ -118,6 +123,7 @@ def test_commands_name_the_copy_that_is_running(monkeypatch, started, program):
             f"0::/kubepods.slice/kubepods-pod1.slice/cri-containerd-{ID}.scope",
             "kubernetes:0123456789ab",
         ),
+        (f"0::/system.slice/web.service/libpod-payload-{ID}", "podman:0123456789ab"),
         ("0::/lxc.payload.web/init.scope", "lxc:web"),
         ("0::/system.slice/docker.service", None),
     ],
@@ -132,8 +138,14 @@ def test_names_cannot_act_on_the_terminal_and_the_same_advice_is_given_once():
     report = Report(3, 2, [flow._replace(connection=hostile), flow], [])
     text = "\n".join(display.report_lines(report))
     assert r"a\x1b[2J\xff (pid 7) in lxc:\n receives" in text
-    assert text.count("sysctl size") == 1
+    assert text.count("sysctl apply") == 1
     first = json.loads(json.dumps(report.as_json()))["flows"][0]
     contract = "local remote process direction rate_bps rtt_ns limit evidence advice"
     assert first.keys() >= set(contract.split())
     assert first["advice"][0].keys() == {"text", "command"}
+
+
+def test_no_data_moved_is_said_only_when_none_did():
+    for moved in (False, True):
+        (line,) = display.report_lines(Report(3, 0, [], [], data_moved=moved))
+        assert ("No data moved" in line) != moved

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Verdicts on samples that were recorded in the guest, where the limit was planted.
 
-The rules were tuned on the files named `tuning-*`. Those named `apart-*` were recorded with other
-seeds, and the rules were not changed to suit them. `pytest -s` prints the score.
+The rules were tuned on these. `nostall_bench.flows.generated` scores them on fresh cases.
 """
 
 import pytest
 
 import flow_recordings
-from nostall.flows.limits import Cause
-from nostall.flows.verdict import assess
+from nostall.flows.records import CpuUse
+from nostall.flows.rules.limits import Cause
+from nostall.flows.rules.verdict import assess
 from nostall.proc.records import FullCgroup
 
 ENDS = list(flow_recordings.load())
@@ -23,6 +23,8 @@ CULPRITS = {
     "no-scaling": Cause.SCALING_OFF_HERE,
     "tcp_mem-low": Cause.TCP_MEM,
     "tcp_mem": Cause.TCP_MEM,
+    "black-hole": Cause.BLACK_HOLE,
+    "idle-restart": Cause.IDLE_RESTART,
 }
 
 
@@ -40,17 +42,16 @@ def recorded(kind, side):
     return found
 
 
-@pytest.mark.parametrize("group", ["tuning", "apart"])
-def test_at_least_95_in_100_are_right(group):
-    ends = [end for end in ENDS if end.file.startswith(group) and end.right]
+def test_at_least_95_in_100_are_right_and_none_is_wrong():
+    ends = [end for end in ENDS if end.right]
     scored = [(end, cause_of(end.seen).limit) for end in ends if end.reached]
     missed = [(end.case, end.end, limit) for end, limit in scored if limit != end.right]
     undecided = sum(limit == "unknown" for *_, limit in missed)
     print(
-        f"\n{group}: {len(scored) - len(missed)} of {len(scored)} right, {undecided} unknown, "
+        f"\n{len(scored) - len(missed)} of {len(scored)} right, {undecided} unknown, "
         f"{len(missed) - undecided} wrong; {len(ends) - len(scored)} never reached their limit"
     )
-    assert scored
+    assert undecided == len(missed), missed
     assert len(missed) <= 0.05 * len(scored), missed
     assert len(scored) >= 0.9 * len(ends)
 
@@ -61,7 +62,8 @@ def test_the_recordings_span_the_promised_paths_and_every_limit():
     assert {case.rate_mbit for case in cases} >= {10, 100, 1000}
     assert {case.congestion for case in cases} == {"cubic", "bbr"}
     assert {cause_of(end.seen).limit for end in ENDS} >= {each.limit for each in Cause} - {
-        "unknown"
+        "unknown",
+        "round-trips",  # of short connections, which have no samples
     }
 
 
@@ -72,12 +74,48 @@ def test_no_sysctl_is_blamed_wrongly_even_on_fewer_samples(part):
 
 
 def test_both_ends_agree_on_direction_and_rate():
-    for sender, receiver in zip(ENDS[::2], ENDS[1::2]):
+    for sender, receiver in zip(ENDS, ENDS[1:]):
+        if sender.case is not receiver.case or not receiver.right:
+            continue
         sent, received = assess(sender.seen), assess(receiver.seen)
         assert (sent.direction, received.direction) == ("sending", "receiving")
         if sender.case.kind in CULPRITS:
             assert sent.rate == pytest.approx(received.rate, rel=0.25)
+        if sender.case.kind in CULPRITS and sender.case.jitter < 0.1:
             assert sent.rtt_us == pytest.approx(sender.case.rtt_ms * 1000, rel=0.2, abs=1000)
+
+
+def test_a_receivers_round_trip_leaves_out_the_pauses_of_its_sender():
+    for seen in recorded("slow-writer", "receiver"):
+        paused = [sample._replace(receiver_rtt_us=sample.rtt_us + 9999) for sample in seen.samples]
+        if assess(seen._replace(samples=paused)).verdict.cause is Cause.PEER:
+            assert assess(seen._replace(samples=paused)).rtt_us == seen.samples[-1].rtt_us
+
+
+@pytest.mark.parametrize(("kind", "side"), [("tcp_rmem", "receiver"), ("tcp_wmem", "sender")])
+def test_one_lucky_round_trip_does_not_turn_a_small_buffer_into_a_full_path(kind, side):
+    causes = []
+    for seen in recorded(kind, side):
+        lucky = [sample._replace(min_rtt_us=sample.min_rtt_us // 2) for sample in seen.samples]
+        causes.append(cause_of(seen._replace(samples=lucky)))
+    print(causes)
+    assert set(causes) <= {CULPRITS[kind], Cause.UNKNOWN}
+    assert causes.count(CULPRITS[kind]) > len(causes) / 2
+
+
+def test_a_host_that_reclaims_memory_is_not_taken_for_a_socket_option():
+    for seen in recorded("SO_SNDBUF", "sender"):
+        assert (
+            cause_of(seen._replace(memory=seen.memory._replace(reclaiming=True))) is Cause.UNKNOWN
+        )
+
+
+def test_a_slow_writer_with_a_busy_thread_is_out_of_cpu():
+    for seen in recorded("slow-writer", "sender"):
+        assert cause_of(seen._replace(cpu=CpuUse(0.5, 0.45, None))) is Cause.CPU
+        assert cause_of(seen._replace(cpu=CpuUse(0.5, 0.05, None))) is Cause.WRITER
+    for seen in recorded("path", "sender"):
+        assert cause_of(seen._replace(cpu=CpuUse(1, 0, None))) is cause_of(seen)
 
 
 def test_a_few_samples_are_no_evidence():

@@ -4,29 +4,56 @@
 from __future__ import annotations
 
 import json
+import math
+import re
 import sys
+from typing import Any
 
 import click
 
 from nostall.cli.flows import duration_option
 from nostall.cli.sysctl.options import json_option, waivers_option
-from nostall.doctor import display, findings
+from nostall.doctor import display, waiting
 from nostall.doctor.examination import examine
 from nostall.sysctl.files.sources import File
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def _longest(_context: Any, _parameter: Any, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if text == "forever":
+        return math.inf
+    found = re.fullmatch(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*", text.lower())
+    if not found or found[2] not in _SECONDS or not float(found[1]):
+        raise click.BadParameter(f"{text!r} is not a time above 0, such as 90s, 30m, 8h or 2d")
+    return float(found[1]) * _SECONDS[found[2]]
 
 
 @click.command()
 @duration_option
+@click.option(
+    "--wait",
+    "longest",
+    is_flag=False,
+    flag_value="forever",
+    callback=_longest,
+    metavar="[LONGEST]",
+    help="Keep watching, cheaply, until something is found, or for at most a time such as 8h.",
+)
 @waivers_option
 @json_option
-def doctor(seconds: float, waivers: File | None, as_json: bool) -> None:
+def doctor(seconds: float, longest: float | None, waivers: File | None, as_json: bool) -> None:
     """Say why this host is slow, the worst cause first, and what to do. Changes nothing.
 
-    Run it as root, while the trouble lasts.
+    Run it as root, while the trouble lasts. If the trouble comes and goes, add --wait.
     """
-    result = examine(seconds, waivers)
+    if longest and sys.stderr.isatty():
+        click.echo("Watching until something is found. Ctrl-C ends it.", err=True)
+    result = waiting.wait(longest, seconds, waivers) if longest else examine(seconds, waivers)
     if as_json:
-        click.echo(json.dumps(findings.as_json(result, seconds), indent=2))
+        click.echo(json.dumps(result.as_json(seconds), indent=2))
     else:
         click.echo("\n".join(display.lines(result, seconds)))
     sys.exit(int(bool(result.findings)))

@@ -13,8 +13,10 @@ import click
 
 from nostall.cli.sysctl.options import json_option
 from nostall.errors import NostallError
-from nostall.flows import display, remedies, sampling
+from nostall.flows import display, remedies
 from nostall.flows.report import report
+from nostall.flows.watching import sampling
+from nostall.flows.watching.choosing import Selection
 from nostall.proc import namespaces
 from nostall.ranges import FiniteRange
 
@@ -63,13 +65,13 @@ def flows(
 ) -> None:
     """Say what holds the busiest TCP connections down, and what to do. Changes nothing.
 
-    The exit status is 1 if a setting on this host holds one of them down.
+    The exit status is 1 if a setting, a queue or a limit on this host holds one of them down.
     """
     if all_namespaces and os.geteuid():
         raise NostallError("only root can enter other namespaces: run this with sudo")
     others = namespaces.others() if all_namespaces or not os.geteuid() else []
     places = [namespaces.OWN, *(others if all_namespaces else ())]
-    watch = sampling.watch(seconds, sampling.Selection(top, peer, port), places)
+    watch = sampling.watch(seconds, Selection(top, peer, port), places)
     if others and not all_namespaces:
         left_out = f"{len(others)} other network namespaces, which --all-namespaces adds"
         watch = watch._replace(unseen=[*watch.unseen, left_out])
@@ -78,4 +80,4 @@ def flows(
         click.echo(json.dumps(result.as_json(), indent=2))
     else:
         click.echo("\n".join(display.report_lines(result)))
-    sys.exit(int(any(flow.is_finding for flow in result.flows)))
+    sys.exit(int(any(flow.cause.is_on_this_host for flow in result.flows)))

@@ -4,42 +4,68 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import click
 
-from nostall.doctor.findings import Part
+from nostall.doctor.result import PATCHES, Result
 from nostall.flows.display import INDENT, advice_lines, wrapped
 
 SHOWN = 4
-_PATCHES = {"tcp": "TCP", "dm-crypt": "dm-crypt"}
+SHOWN_COUNTS = 8
+_FEW_PACKETS = 20
 
 
-def lines(result: Part, seconds: float) -> Iterator[str]:
-    count = len(result.findings)
+def _headline(result: Result, seconds: float) -> str:
+    count, waited = len(result.findings), result.waited
     if count:
-        headline = f"{count} problems, the worst first." if count > 1 else "1 problem."
-    else:
-        headline = f"No problem found in {seconds:g} s" + (
-            ", in what could be checked." if result.unchecked else "."
-        )
-    yield click.style(headline, bold=True, fg="yellow" if count else "green")
+        when = f" at {waited.until:%Y-%m-%d %H:%M:%S %Z}" if waited else ""
+        return f"{count} problems{when}, the worst first." if count > 1 else f"1 problem{when}."
+    found = "No cause found" if result.unexplained else "No problem found"
+    caveat = ", in what could be checked" * bool(result.unchecked)
+    return f"{found} in {round(waited.seconds) if waited else seconds:g} s{caveat}."
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    largest = Counter(counts).most_common(SHOWN_COUNTS)
+    rest = len(counts) - len(largest)
+    return ", ".join(f"{n} {what}" for what, n in largest) + f", and {rest} more" * bool(rest)
+
+
+def _all_clear(result: Result) -> Iterator[str]:
+    yield wrapped(f"Looked at: {', '.join(result.checked)}.", "")
+    if not (volume := result.volume):
+        return
+    connections = f"{result.traffic.connections} open and " if result.traffic else ""
+    text = (
+        f"Traffic: {connections}{volume['tcp_opened']} new TCP connections, "
+        f"{volume['tcp_segments']} segments of which {volume['tcp_resent']} were sent again, and "
+        f"{volume['udp_datagrams']} UDP datagrams."
+    )
+    if volume["tcp_segments"] + volume["udp_datagrams"] < _FEW_PACKETS and not result.waited:
+        text += " That is too little to judge a network by: --wait watches until the trouble comes."
+    yield wrapped(text, "")
+
+
+def lines(result: Result, seconds: float) -> Iterator[str]:
+    colour = "yellow" if result.findings or result.unexplained else "green"
+    yield click.style(_headline(result, seconds), bold=True, fg=colour)
     for number, finding in enumerate(result.findings[:SHOWN], start=1):
         place = f" in {finding.namespace}" if finding.namespace else ""
         yield ""
         yield wrapped(f"{finding.code}{place}: {finding.evidence}", f"{number}.".ljust(len(INDENT)))
         yield from advice_lines([finding.advice])
-    if count:
-        yield ""
+    yield from [""] if result.findings else _all_clear(result)
     if rest := Counter(finding.code for finding in result.findings[SHOWN:]):
         codes = ", ".join(code + f" ({n})" * (n > 1) for code, n in rest.items())
         yield wrapped(f"Also: {codes}. --json has them all.", "")
+    if result.unexplained:
+        yield wrapped(f"Rose, and no check explains it: {_counts(result.unexplained)}.", "")
     for note in result.notes:
         yield wrapped(note, "")
     if result.since_boot:
-        history = ", ".join(f"{count} {what}" for what, count in result.since_boot.items())
-        yield wrapped(f"Since boot, but not now: {history}.", "")
-    for name, (helps, reason) in result.patches.items():
-        yield wrapped(f"Would the {_PATCHES[name]} patch help? {helps.capitalize()}: {reason}.", "")
+        yield wrapped(f"Since boot, but not now: {_counts(result.since_boot)}.", "")
+    for name, helps, reason in result.patches:
+        yield wrapped(f"Would the {PATCHES[name]} patch help? {helps.capitalize()}: {reason}.", "")
     for text in result.unchecked:
         yield wrapped(f"Not checked: {text}.", "")

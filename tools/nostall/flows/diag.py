@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""TCP sockets from the kernel's sock_diag interface: see sock_diag(7).
+"""Sockets from the kernel's sock_diag interface: see sock_diag(7).
 
 `ss` reads the same, but rounds it, and cannot ask about one socket without walking all of them.
 """
@@ -11,40 +11,38 @@ import ipaddress
 import os
 import socket
 import struct
-import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from nostall.errors import NostallError
-from nostall.flows.records import Sample
+from nostall.flows import tcp_info
+from nostall.flows.records import Closing, Sample
+from nostall.proc import netlink
 
 # Sets of TCP states.
 CARRYING_DATA = sum(1 << state for state in (1, 4, 5, 8, 9))
+CONNECTING = 1 << 2
 TIME_WAIT = 1 << 6
 LISTENING = 1 << 10
-HOLDING_A_PORT = CARRYING_DATA | TIME_WAIT | 1 << 2 | 1 << 11
+BOUND = 1 << 13  # and not connected. Listed from Linux 6.8.
+HOLDING_A_PORT = CARRYING_DATA | CONNECTING | 1 << 11
+_ANY = 2**32 - 1
 
 _NETLINK_SOCK_DIAG = 4
-_BY_FAMILY, _ERROR, _DONE = 20, 2, 3
-_REQUEST, _DUMP = 0x1, 0x300
-_INFO, _CONGESTION_INFO, _MEMORY, _BBR_INFO = 2, 3, 7, 16
-_OPTION_WINDOW_SCALE = 4
-_NO_RTT = 2**32 - 1
+_BY_FAMILY = 20
+_TCP_CLOSINGS = 0b101  # the groups SKNLGRP_INET_TCP_DESTROY and SKNLGRP_INET6_TCP_DESTROY
+_INFO, _CONGESTION_INFO, _MEMORY, _BBR_INFO, _UPPER_LAYER = 2, 3, 7, 16, 19
 _LOOPBACK = (bytes(15) + b"\x01", bytes(10) + b"\xff\xff\x7f")
 
-_HEADER = struct.Struct("=IH")
-_QUERY = struct.Struct("=IHH8xBBBxI48s")
-# After the netlink header: family, state, the socket's identity, its two queues and its inode.
-_MESSAGE = struct.Struct("=16xBB2x48s4xII4xI")
-_ATTRIBUTE = struct.Struct("=HH")
-_MEMORY_FIELDS = struct.Struct("=II4xI4xI8xI")
-# The parts of struct tcp_info that we use, as of Linux 5.4.
-_TCP_INFO = struct.Struct("=5xBB9xI44xII8xI8xI4xI8xQQQ8xII4xI16xQ40xII")
-_WORD = struct.Struct("=I")
+_QUERY = struct.Struct("=BBBxI48s")
+# After the netlink header: family, state, timeouts in a row, identity, two queues and the inode.
+_MESSAGE = struct.Struct("=16xBBxB48s4xII4xI")
+_MEMORY_FIELDS = struct.Struct("=4I4xI8xI")
 
-# Bytes moved both ways since it began, bytes queued, family, identity and inode.
-Traffic = tuple[int, int, int, bytes, int]
+# As _MESSAGE without the state; then tcp_info's attribute type, bytes acknowledged and received
+# since the connection began, and bytes unsent.
+Traffic = tuple[int, int, bytes, int, int, int, int, int, int, int]
 
 
 class Endpoint(NamedTuple):
@@ -77,11 +75,6 @@ class Socket(NamedTuple):
         return Endpoint(self._address(20), self.remote_port)
 
     @property
-    def destination(self) -> bytes:
-        """All but the local port: connections that share this compete for ports."""
-        return self.identity[2:36]
-
-    @property
     def is_on_loopback(self) -> bool:
         """As `remote.address.is_loopback`, which is too slow for every socket of a host."""
         address = self.identity[20:36]
@@ -94,171 +87,172 @@ class Socket(NamedTuple):
         return address.ipv4_mapped or address
 
 
-class Listener(NamedTuple):
+class Queue(NamedTuple):
+    """A listener's connections, or the bytes of a UDP socket's datagrams."""
+
     socket: Socket
     inode: int
     waiting: int
-    backlog: int
+    room: int
     dropped: int
 
 
 class Diag:
-    """The TCP sockets of the network namespace in which this was made."""
+    """The sockets of the network namespace in which this was made."""
 
     def __init__(self) -> None:
-        try:
-            self._netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG)
-        except OSError as error:
-            raise _unavailable(error.errno or 0) from None
+        self._channel = _connect()
 
     def close(self) -> None:
-        self._netlink.close()
+        self._channel.close()
 
     def traffic(self) -> Iterator[Traffic]:
         """This runs for every socket of the host, so it takes each apart in one step."""
         layouts: dict[int, struct.Struct] = {}
         for message in self._dump(CARRYING_DATA, _INFO):
             layout = layouts.get(len(message))
-            if not layout or (row := layout.unpack_from(message))[5] != _INFO:
+            if not layout or (row := layout.unpack_from(message))[6] != _INFO:
                 if not (layout := _traffic_layout(message)):
                     continue  # closed, and waiting for the other end's FIN with no tcp_info
                 layouts[len(message)] = layout
                 row = layout.unpack_from(message)
-            family, identity, unread, unacked, inode, _, acked, received = row
-            yield acked + received, unread + unacked, family, identity, inode
+            yield row
 
     def in_states(self, states: int) -> Iterator[Socket]:
-        for message in self._dump(states):
-            family, _, identity, *_ = _MESSAGE.unpack_from(message)
-            yield Socket(family, identity)
+        return (Socket(message[16], message[20:68]) for message in self._dump(states))
 
-    def listeners(self) -> Iterator[Listener]:
+    def ports_in(self, states: int) -> Iterator[tuple[int, bytes]]:
+        """Each local port, and the rest of the identity but for its device and cookie."""
+        return ((m[20] << 8 | m[21], m[16:17] + m[22:56]) for m in self._dump(states))
+
+    def unanswered(self) -> Iterator[tuple[Socket, int]]:
+        """Those that have had to repeat their SYN, each with its inode."""
+        for message in self._dump(CONNECTING):
+            family, _, timeouts, identity, _, _, inode = _MESSAGE.unpack_from(message)
+            if timeouts:
+                yield Socket(family, identity), inode
+
+    def listeners(self) -> Iterator[Queue]:
         for message in self._dump(LISTENING, _MEMORY):
-            family, _, identity, waiting, backlog, inode = _MESSAGE.unpack_from(message)
-            dropped = _MEMORY_FIELDS.unpack_from(_attributes(message)[_MEMORY])[-1]
-            yield Listener(Socket(family, identity), inode, waiting, backlog, dropped)
+            family, _, _, identity, waiting, backlog, inode = _MESSAGE.unpack_from(message)
+            yield Queue(Socket(family, identity), inode, waiting, backlog, _memory(message)[-1])
+
+    def udp_sockets(self) -> Iterator[Queue]:
+        for message in self._dump(_ANY, _MEMORY, socket.IPPROTO_UDP):
+            family, _, _, identity, _, _, inode = _MESSAGE.unpack_from(message)
+            waiting, room, *_, dropped = _memory(message)
+            yield Queue(Socket(family, identity), inode, waiting, room, dropped)
 
     def sample(self, wanted: Socket) -> Sample | None:
         """None once the connection has ended."""
-        self._ask(wanted, _REQUEST, CARRYING_DATA, (_INFO, _CONGESTION_INFO, _MEMORY))
-        message = self._netlink.recv(1 << 13)
-        if _HEADER.unpack_from(message)[1] != _BY_FAMILY:
-            return None
-        return parse_sample(message, time.monotonic_ns() // 1000)
+        extensions = _bit(_INFO) | _bit(_CONGESTION_INFO) | _bit(_MEMORY)
+        query = _QUERY.pack(
+            wanted.family, socket.IPPROTO_TCP, extensions, CARRYING_DATA, wanted.identity
+        )
+        message = netlink.ask(self._channel, _BY_FAMILY, query)
+        return parse_sample(message, time.monotonic_ns() // 1000) if message else None
 
-    def _ask(self, about: Socket, flags: int, states: int, attributes: tuple[int, ...]) -> None:
-        extensions = sum(1 << (attribute - 1) for attribute in attributes)
-        query = (about.family, socket.IPPROTO_TCP, extensions, states, about.identity)
-        self._netlink.send(_QUERY.pack(_QUERY.size, _BY_FAMILY, flags, *query))
-
-    def _dump(self, states: int, *attributes: int) -> Iterator[bytes]:
+    def _dump(
+        self, states: int, attribute: int = 0, protocol: int = socket.IPPROTO_TCP
+    ) -> Iterator[bytes]:
         for family in (socket.AF_INET, socket.AF_INET6):
-            self._ask(Socket(family, b""), _REQUEST | _DUMP, states, attributes)
-            yield from self._replies()
+            query = _QUERY.pack(family, protocol, _bit(attribute), states, b"")
+            try:
+                yield from netlink.dump(self._channel, _BY_FAMILY, query)
+            except OSError as error:
+                raise _unavailable(error, protocol) from None
 
-    def _replies(self) -> Iterator[bytes]:
+
+class Closings:
+    """TCP connections as they end. While this is open, each costs the kernel a work item."""
+
+    def __init__(self) -> None:
+        self._channel = _connect()
+        self._channel.setblocking(False)
+        try:
+            self._channel.bind((0, _TCP_CLOSINGS))
+        except OSError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def since_last_asked(self) -> Iterator[tuple[Socket, Closing]]:
+        """As many as the socket's buffer held."""
         while True:
-            batch, offset = self._netlink.recv(1 << 16), 0
-            while offset < len(batch):
-                length, kind = _HEADER.unpack_from(batch, offset)
-                if kind in (_DONE, _ERROR):
-                    if code := struct.unpack_from("=16xi", batch, offset)[0]:
-                        raise _unavailable(-code)
-                    return
-                yield batch[offset : offset + length]
-                offset += length
+            try:
+                message = self._channel.recv(1 << 13)
+            except BlockingIOError:
+                return
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+            else:
+                if info := netlink.attributes(message, _MESSAGE.size).get(_INFO):
+                    yield Socket(message[16], message[20:68]), tcp_info.closing(info)
 
 
-def _unavailable(code: int) -> NostallError:
+def destination(rest: bytes) -> Socket:
+    """From what `Diag.ports_in` gives beside a port."""
+    return Socket(rest[0], bytes(2) + rest[1:])
+
+
+def _bit(attribute: int) -> int:
+    return 1 << attribute >> 1
+
+
+def _connect() -> socket.socket:
+    try:
+        return netlink.connect(_NETLINK_SOCK_DIAG)
+    except OSError as error:
+        raise _unavailable(error, socket.IPPROTO_TCP) from None
+
+
+def _unavailable(error: OSError, protocol: int) -> NostallError:
+    code, module = error.errno or 0, "tcp_diag" if protocol == socket.IPPROTO_TCP else "udp_diag"
     remedy = (
         "Run this outside the sandbox that forbids netlink"
         if code in (errno.EPERM, errno.EACCES, errno.EAFNOSUPPORT)
-        else "It needs CONFIG_INET_DIAG: try `modprobe tcp_diag`"
+        else f"It needs CONFIG_INET_DIAG: try `modprobe {module}`"
     )
     return NostallError(f"the kernel does not list its sockets: {os.strerror(code)}. {remedy}")
 
 
-def _attributes(message: bytes) -> dict[int, bytes]:
-    found, offset = {}, _MESSAGE.size
-    while offset < len(message):
-        length, kind = _ATTRIBUTE.unpack_from(message, offset)
-        found[kind] = message[offset + _ATTRIBUTE.size : offset + length]
-        offset += (length + 3) & ~3
-    return found
+def _memory(message: bytes) -> tuple[int, ...]:
+    return _MEMORY_FIELDS.unpack_from(netlink.attributes(message, _MESSAGE.size)[_MEMORY])
 
 
 def _traffic_layout(message: bytes) -> struct.Struct | None:
-    """As _MESSAGE without the state, then tcp_info's attribute type and its two byte totals."""
-    offset = _MESSAGE.size
-    while offset < len(message):
-        length, kind = _ATTRIBUTE.unpack_from(message, offset)
+    for kind, place in netlink.places(message, _MESSAGE.size):
         if kind == _INFO:
-            if length < _ATTRIBUTE.size + _TCP_INFO.size:
+            if place.stop - place.start < tcp_info.LEAST_SIZE:
                 raise NostallError("this kernel tells too little of a socket: it takes Linux 5.10")
-            return struct.Struct(f"=16xB3x48s4xII4xI{offset - _MESSAGE.size + 2}xH120xQQ")
-        offset += (length + 3) & ~3
+            return struct.Struct(f"=16xB2xB48s4xII4xI{place.start - _MESSAGE.size - 2}xH120xQQ8xI")
     return None
 
 
 def parse_sample(message: bytes, at_us: int) -> Sample | None:
-    _, state, _, unread, unacked, _ = _MESSAGE.unpack_from(message)
-    attributes = _attributes(message)
+    _, state, timeouts, _, unread, unacked, _ = _MESSAGE.unpack_from(message)
+    attributes = netlink.attributes(message, _MESSAGE.size)
     if not CARRYING_DATA & 1 << state or _INFO not in attributes:
         return None
-    info = attributes[_INFO]
-    bbr_low, bbr_high = struct.unpack_from("=II", attributes.get(_BBR_INFO, bytes(8)))
-    (
-        options,
-        scales,
-        segment_size,
-        window_threshold,
-        rtt,
-        congestion_window,
-        receiver_rtt,
-        resent,
-        pacing_cap,
-        acked,
-        received,
-        unsent,
-        min_rtt,
-        sent,
-        peer_window_us,
-        out_of_order,
-        peer_window,
-    ) = _TCP_INFO.unpack_from(info)
-    receive_memory, receive_buffer, send_buffer, send_memory, dropped = _MEMORY_FIELDS.unpack_from(
-        attributes[_MEMORY]
-    )
+    bbr_low, bbr_high, bbr_rtt = struct.unpack_from("=III", attributes.get(_BBR_INFO, bytes(12)))
+    memory = _MEMORY_FIELDS.unpack_from(attributes[_MEMORY])
+    receive_memory, receive_buffer, in_this_host, send_buffer, send_memory, dropped = memory
     return Sample(
         at_us=at_us,
-        acked=acked,
-        received=received,
-        segments_sent=sent,
-        segments_resent=resent,
-        out_of_order=out_of_order,
         dropped=dropped,
-        peer_window_us=peer_window_us,
-        rtt_us=rtt,
-        min_rtt_us=0 if min_rtt == _NO_RTT else min_rtt,
-        receiver_rtt_us=receiver_rtt,
         unacked=unacked,
-        unsent=unsent,
         send_memory=send_memory,
         send_buffer=send_buffer,
-        segment_size=segment_size,
-        congestion_window=congestion_window,
-        peer_window=peer_window,
-        pacing_cap=0 if pacing_cap == 2**64 - 1 else pacing_cap,
         bbr_estimate=bbr_high << 32 | bbr_low,
+        bbr_min_rtt_us=bbr_rtt,
         unread=unread,
         receive_memory=receive_memory,
         receive_buffer=receive_buffer,
-        window_threshold=window_threshold,
-        window=_WORD.unpack_from(info, _TCP_INFO.size)[0] if len(info) > _TCP_INFO.size else None,
-        window_scale=_receive_scale(scales) if options & _OPTION_WINDOW_SCALE else None,
+        timeouts=timeouts,
+        in_this_host=in_this_host,
+        is_subflow=b"mptcp" in attributes.get(_UPPER_LAYER, b""),
+        **tcp_info.of_sample(attributes[_INFO]),
     )
-
-
-def _receive_scale(scales: int) -> int:
-    """The second of two bit fields, whose order follows the CPU's."""
-    return scales >> 4 if sys.byteorder == "little" else scales & 15

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 import click
 
 from nostall.advice import Advice
-from nostall.flows.limits import show_rate
-from nostall.flows.report import Flow, Report
+from nostall.flows.report import Flow, Report, ShortFlows
+from nostall.flows.rules.limits import show_rate
 from nostall.text import printable
-from nostall.units import show_us
+from nostall.units import show_bytes, show_us
 
 INDENT = "    "
 
@@ -39,7 +39,7 @@ def advice_lines(advice: Iterable[Advice]) -> Iterator[str]:
 def who(flow: Flow) -> str:
     owner, namespace = flow.connection.owner, flow.connection.namespace.name
     place = owner.container if owner and owner.container else namespace
-    name = f"{owner.name} (pid {owner.pid})" if owner else "a process"
+    name = str(owner) if owner else "a process"
     return printable(f"{name} in {place}" if place else name)
 
 
@@ -49,21 +49,43 @@ def what(flow: Flow) -> str:
     return f"sends {rate} to {remote}" if sends else f"receives {rate} from {remote}"
 
 
+def which(short: ShortFlows) -> str:
+    service = short.service
+    place = f" in {service.namespace.name}" if service.namespace.name else ""
+    return printable(
+        f"{len(service.closings)} short connections{place} "
+        f"{'served at' if service.is_ours else 'to'} {service.endpoint} moved "
+        f"{show_bytes(service.moved)}"
+    )
+
+
 def report_lines(report: Report) -> Iterator[str]:
+    entries = [
+        (
+            flow.found.verdict,
+            f"{who(flow)} {what(flow)}, RTT {show_us(flow.found.rtt_us)}",
+            flow.advice,
+        )
+        for flow in report.flows
+    ]
+    entries += ((short.verdict, which(short), short.advice) for short in report.services)
     advised: dict[tuple[Advice, ...], int] = {}
-    for number, flow in enumerate(report.flows, start=1):
-        cause = flow.found.verdict.cause
-        limit = click.style(cause.limit, bold=True, fg="yellow" if flow.is_finding else None)
-        place = f"{number}.".ljust(len(INDENT) - 1)
-        yield f"{place} {limit}: {who(flow)} {what(flow)}, RTT {show_us(flow.found.rtt_us)}"
-        yield wrapped(flow.found.verdict.evidence)
-        if (first := advised.setdefault(tuple(flow.advice), number)) < number:
+    for number, ((cause, evidence), subject, advice) in enumerate(entries, start=1):
+        limit = click.style(cause.limit, bold=True, fg="yellow" if cause.is_on_this_host else None)
+        yield f"{f'{number}.'.ljust(len(INDENT) - 1)} {limit}: {subject}"
+        yield wrapped(evidence)
+        if (first := advised.setdefault(tuple(advice), number)) < number:
             yield f"{INDENT}The next step is as for {first}."
         else:
-            yield from advice_lines(flow.advice)
+            yield from advice_lines(advice)
         yield ""
     for text in report.unchecked:
         yield wrapped(f"Not checked: {text}.", "")
-    busy = f"The busiest {len(report.flows)}" if report.flows else "No data moved on any"
-    plural = "s" * (report.connections != 1)
-    yield f"{busy} of {report.connections} connection{plural}, over {report.seconds:g} s."
+    connections = f"{report.connections} connection{'s' * (report.connections != 1)}"
+    over = f"over {report.seconds:g} s."
+    if report.flows:
+        yield f"The busiest {len(report.flows)} of {connections}, {over}"
+    elif report.data_moved:
+        yield f"There was traffic, but none of the {connections} could be followed, {over}"
+    else:
+        yield f"No data moved on any of {connections}, {over}"

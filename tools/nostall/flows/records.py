@@ -42,6 +42,19 @@ class Sample(NamedTuple):
     window_threshold: int
     window: int | None  # reported from Linux 6.2
     window_scale: int | None  # None if the ends did not agree on scaling
+    # Totals of segments, in order or not.
+    delivered: int = 0
+    segments_received: int = 0
+    needless_resends: int = 0
+    timeouts: int = 0  # in a row
+    timeout_us: int = 0
+    in_this_host: int = 0  # sent, and still in a qdisc or the card
+    bbr_min_rtt_us: int = 0  # renewed every 10 s
+    is_subflow: bool = False  # of MPTCP, which only root is told
+
+    @property
+    def in_flight(self) -> int:
+        return self.unacked - self.unsent
 
 
 class Settings(NamedTuple):
@@ -54,6 +67,9 @@ class Settings(NamedTuple):
     rmem_max: int | None
     wmem_max: int | None
     notsent_lowat: int = 2**32 - 1
+    slow_start_after_idle: bool = True
+    mtu_probing: bool = False
+    collapse_limit: int | None = None
 
 
 class Memory(NamedTuple):
@@ -62,6 +78,7 @@ class Memory(NamedTuple):
     used: int  # the most that was seen
     limits: Sequence[int] | None  # tcp_mem
     pressure: bool
+    reclaiming: bool = False  # the host was short of memory, which also keeps buffers from growing
 
 
 class RateCap(NamedTuple):
@@ -71,12 +88,53 @@ class RateCap(NamedTuple):
     rate: int
 
 
+class Shaper(NamedTuple):
+    """A qdisc on the connection's way out that holds packets back on purpose."""
+
+    device: str
+    kind: str
+    is_root: bool
+    holding: float  # the share of our looks at which it had a backlog
+    backlog: int  # the largest
+    drops: int
+
+
+class HostDrops(NamedTuple):
+    """Packets of any connection that this host dropped on their way in or out."""
+
+    packets: int
+    place: str
+
+
+class CpuUse(NamedTuple):
+    """Shares of the time, for the owner's busiest thread."""
+
+    running: float
+    queued: float
+    throttled_cgroup: str | None
+
+
 class Observation(NamedTuple):
     samples: Sequence[Sample]
     settings: Settings
     memory: Memory
     full_cgroup: FullCgroup | None = None
     rate_caps: Sequence[RateCap] = ()
+    shaper: Shaper | None = None
+    host_drops: HostDrops | None = None
+    cpu: CpuUse | None = None
+
+
+class Closing(NamedTuple):
+    """The totals of a connection that has ended."""
+
+    sent: int
+    resent: int  # bytes, less those that proved needless
+    received: int
+    out_of_order: int
+    min_rtt_us: int
+    busy_us: int
+    peer_window_us: int
 
 
 class Connection(NamedTuple):
@@ -85,3 +143,16 @@ class Connection(NamedTuple):
     namespace: Namespace
     owner: Owner | None
     observation: Observation
+
+
+class Service(NamedTuple):
+    """Connections that ended while we watched, and share a listener or a destination."""
+
+    endpoint: str
+    is_ours: bool  # whether this host is the server
+    namespace: Namespace
+    closings: Sequence[Closing]
+
+    @property
+    def moved(self) -> int:
+        return sum(each.sent + each.received for each in self.closings)

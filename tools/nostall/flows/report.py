@@ -7,14 +7,24 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nostall.advice import Advice
-from nostall.flows.advice import advise
-from nostall.flows.records import Connection
+from nostall.flows.advice import advise, advise_service
+from nostall.flows.records import Connection, Service
 from nostall.flows.remedies import Machine
-from nostall.flows.sampling import Watch
-from nostall.flows.verdict import Assessment, assess
+from nostall.flows.rules import short
+from nostall.flows.rules.limits import Cause, Verdict
+from nostall.flows.rules.verdict import Assessment, assess
+from nostall.flows.watching.sampling import Watch
 from nostall.text import printable
 
 FORMAT_VERSION = 1
+
+
+def _verdict_as_json(verdict: Verdict, advice: Sequence[Advice]) -> dict[str, Any]:
+    return {
+        "limit": verdict.cause.limit,
+        "evidence": printable(verdict.evidence),
+        "advice": [each._asdict() for each in advice],
+    }
 
 
 class Flow(NamedTuple):
@@ -23,10 +33,8 @@ class Flow(NamedTuple):
     advice: Sequence[Advice]
 
     @property
-    def is_finding(self) -> bool:
-        """Whether a setting on this host holds it down."""
-        cause = self.found.verdict.cause
-        return cause.is_sysctl or cause.limit in ("socket-option", "memory-pressure")
+    def cause(self) -> Cause:
+        return self.found.verdict.cause
 
     def as_json(self) -> dict[str, Any]:
         owner, namespace = self.connection.owner, self.connection.namespace.name
@@ -40,9 +48,24 @@ class Flow(NamedTuple):
             "direction": self.found.direction,
             "rate_bps": round(self.found.rate * 8),
             "rtt_ns": self.found.rtt_us * 1000,
-            "limit": self.found.verdict.cause.limit,
-            "evidence": printable(self.found.verdict.evidence),
-            "advice": [advice._asdict() for advice in self.advice],
+            **_verdict_as_json(self.found.verdict, self.advice),
+        }
+
+
+class ShortFlows(NamedTuple):
+    service: Service
+    verdict: Verdict
+    advice: Sequence[Advice]
+
+    def as_json(self) -> dict[str, Any]:
+        namespace = self.service.namespace.name
+        return {
+            "endpoint": self.service.endpoint,
+            "role": "server" if self.service.is_ours else "client",
+            "namespace": namespace and printable(namespace),
+            "connections": len(self.service.closings),
+            "bytes": self.service.moved,
+            **_verdict_as_json(self.verdict, self.advice),
         }
 
 
@@ -51,6 +74,8 @@ class Report(NamedTuple):
     connections: int
     flows: Sequence[Flow]
     unchecked: Sequence[str]
+    services: Sequence[ShortFlows] = ()
+    data_moved: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -58,12 +83,23 @@ class Report(NamedTuple):
             "seconds": self.seconds,
             "connections": self.connections,
             "flows": [flow.as_json() for flow in self.flows],
+            "services": [service.as_json() for service in self.services],
             "unchecked": [printable(text) for text in self.unchecked],
         }
 
 
 def report(watch: Watch, seconds: float, top: int, machine: Machine) -> Report:
+    """The busiest, and after them any that are stuck."""
     assessed = [(connection, assess(connection.observation)) for connection in watch.connections]
     assessed.sort(key=lambda pair: -pair[1].rate)
-    flows = [Flow(each, found, advise(each, found, machine)) for each, found in assessed[:top]]
-    return Report(seconds, watch.sockets, flows, watch.unseen)
+    stuck = [pair for pair in assessed[top:] if pair[1].verdict.cause.is_a_stall]
+    flows = [
+        Flow(each, found, advise(each, found.verdict.cause, machine))
+        for each, found in [*assessed[:top], *stuck]
+    ]
+    services = [
+        ShortFlows(service, verdict, advise_service(service, verdict.cause, machine))
+        for service in sorted(watch.services, key=lambda service: -service.moved)
+        if (verdict := short.judge(service.closings))
+    ]
+    return Report(seconds, watch.sockets, flows, watch.unseen, services[:top], watch.data_moved)

@@ -1,23 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Reading what a socket does not tell: sysctls, TCP's memory, and the qdiscs' rate caps."""
+"""Reading what a socket does not tell: sysctls, and the memory of TCP and UDP."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from nostall import process
-from nostall.errors import NostallError
-from nostall.flows.records import Memory, RateCap, Settings
+from nostall.flows.records import Memory, Settings
 from nostall.proc import namespaces
+from nostall.proc.files import NET, number, numbers, page_size
 from nostall.proc.records import Namespace
-
-NET = Path("/proc/thread-self/net")
+from nostall.sysctl.files.profiles import COLLAPSE_LIMIT_KEY
 
 
 class HostKeys(NamedTuple):
@@ -27,21 +22,6 @@ class HostKeys(NamedTuple):
     tcp_mem: Sequence[int] | None = None  # in bytes
     rmem_max: int | None = None
     wmem_max: int | None = None
-
-
-def page_size() -> int:
-    return os.sysconf("SC_PAGE_SIZE")
-
-
-def numbers(key: str) -> tuple[int, ...]:
-    return tuple(map(int, Path("/proc/sys", *key.split(".")).read_text().split()))
-
-
-def number(key: str) -> int | None:
-    try:
-        return numbers(key)[0]
-    except FileNotFoundError:
-        return None
 
 
 def host_keys() -> HostKeys:
@@ -65,27 +45,21 @@ def settings(host: HostKeys) -> Settings:
         rmem_max=host.rmem_max,
         wmem_max=host.wmem_max,
         notsent_lowat=numbers("net.ipv4.tcp_notsent_lowat")[0],
+        slow_start_after_idle=bool(number("net.ipv4.tcp_slow_start_after_idle")),
+        mtu_probing=bool(number("net.ipv4.tcp_mtu_probing")),
+        collapse_limit=number(COLLAPSE_LIMIT_KEY),
     )
+
+
+def protocol_memory(protocol: str) -> tuple[int, bool]:
+    """Its bytes, and whether it is under pressure. Every namespace shows the whole host's."""
+    row = re.search(rf"(?m)^{protocol} +\d+ +\d+ +(-?\d+) +(\w+)", (NET / "protocols").read_text())
+    return (int(row[1]) * page_size(), row[2] == "yes") if row else (0, False)
 
 
 def memory(host: HostKeys, before: Memory | None = None) -> Memory:
-    """Now, or the worse of now and `before`. Every namespace shows the whole host's."""
-    row = re.search(r"(?m)^TCP +\d+ +\d+ +(-?\d+) +(\w+)", (NET / "protocols").read_text())
-    used, pressure = (int(row[1]) * page_size(), row[2] == "yes") if row else (0, False)
+    """TCP's now, or the worse of now and `before`."""
+    used, pressure = protocol_memory("TCP")
     if before:
         used, pressure = max(used, before.used), pressure or before.pressure
     return Memory(used, host.tcp_mem, pressure)
-
-
-def rate_caps() -> tuple[RateCap, ...]:
-    """Raises NostallError if `tc` is missing or fails."""
-    try:
-        qdiscs = json.loads(process.run("tc", "-json", "qdisc", "show"))
-    except ValueError:
-        raise NostallError("`tc -json qdisc show` printed no JSON") from None
-    caps = (
-        RateCap(qdisc["dev"], qdisc["options"]["maxrate"])
-        for qdisc in qdiscs
-        if qdisc["kind"] == "fq" and "maxrate" in qdisc.get("options", ())
-    )
-    return tuple(dict.fromkeys(caps))

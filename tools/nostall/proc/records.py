@@ -17,6 +17,9 @@ class Owner(NamedTuple):
     cgroup: str | None
     container: str | None
 
+    def __str__(self) -> str:
+        return f"{self.name} (pid {self.pid})"
+
 
 class FullCgroup(NamedTuple):
     """The owner's cgroup or one above it, which ran into its memory limit while we watched."""

@@ -3,16 +3,24 @@
 
 from __future__ import annotations
 
-from nostall.flows import limits
-from nostall.flows.limits import Cause, Verdict, show_rate, unknown
+import math
+
 from nostall.flows.records import Observation, Sample
-from nostall.flows.span import Span
+from nostall.flows.rules import limits, programs
+from nostall.flows.rules.limits import Cause, Verdict, show_rate, unknown
+from nostall.flows.rules.span import EVEN, NOT_QUEUED, Span
 from nostall.units import show_bytes, show_us
 
-# A flow that its window limits brings one window each round trip. Measured against the path's
-# least round trip, a full path's queue lowers that share, and so cannot pass for a small buffer.
-WINDOW_FILLED = 0.8
-WINDOW_TO_SPARE = 0.68
+# A flow that its window limits brings about one window each round trip.
+WINDOW_FILLED = 0.68
+WINDOW_TO_SPARE = 0.6
+# Jitter or a new route can lengthen a round trip this much. More is a wait of some other kind.
+MOST_STRETCH = 6
+# Bursts this much faster than the mean show that the path carries more. Others' traffic, which
+# comes and goes, leaves smaller ones.
+ROOM_ON_THE_PATH = 1.35
+GAPS = 0.42  # the unevenness that others' traffic does not explain
+FEW_SEGMENTS = 24  # too few to show a burst
 UNSCALED_WINDOW = 65535
 
 
@@ -27,25 +35,68 @@ def _least_rtt(span: Span) -> int:
     return min(span.last.min_rtt_us, *(s.receiver_rtt_us or s.min_rtt_us for s in span.samples))
 
 
+def round_trip(span: Span) -> float:
+    """To show. A receiver's estimate includes the pauses of a sender that has little to send."""
+    estimate = span.median(lambda s: s.receiver_rtt_us)
+    arriving = span.rate(lambda s: s.received) * estimate / 1e6
+    if estimate and arriving >= WINDOW_TO_SPARE * span.median(_window):
+        return estimate
+    return min(span.median(lambda s: s.rtt_us), estimate or math.inf)
+
+
 def judge(seen: Observation) -> Verdict:
     span = Span(seen.samples)
     if verdict := _reader(span):
-        return verdict
+        return programs.out_of_cpu(seen, "The program reads too slowly") or verdict
     if not span.last.min_rtt_us:
         return unknown("The kernel has not measured the round trip of this connection.")
-    window = span.median(_window)
-    arriving = span.rate(lambda s: s.received) * _least_rtt(span) / 1e6
     if span.count(lambda s: s.dropped) and (verdict := _memory("It drops what arrives", seen)):
         return verdict
     if span.share(lambda s: s.unread > _window(s) / 2) > 0.25:
         return unknown("The program falls behind at times, and catches up at others.")
+    window, least = span.median(_window), _least_rtt(span)
+    rtt = min(span.median(lambda s: s.receiver_rtt_us or least), MOST_STRETCH * least)
+    arriving = span.rate(lambda s: s.received) * rtt / 1e6
     if arriving < WINDOW_TO_SPARE * window:
-        return _with_window_to_spare(span, arriving, window)
-    if arriving < WINDOW_FILLED * window:
-        return unknown(
-            f"Its window of {show_bytes(window)} is nearly used, but the path may be full as well."
+        return (
+            _dropped_here(seen, span)
+            or programs.window_of_receiver(span, rtt)
+            or _with_window_to_spare(span, arriving, window)
         )
-    return _window_bound(seen, span, window)
+    nearly = f"Its window of {show_bytes(window)} is nearly used, but the path may be full as well."
+    if arriving < WINDOW_FILLED * window:
+        return unknown(nearly)
+    unevenness = span.unevenness(lambda s: s.segments_received, rtt)
+    stretched = rtt > NOT_QUEUED * least
+    if unevenness is None:
+        return unknown(nearly) if stretched else _window_bound(seen, span, window, rtt)
+    has_room = span.peak(lambda s: s.segments_received, rtt) >= ROOM_ON_THE_PATH
+    few = window < FEW_SEGMENTS * span.last.segment_size
+    if has_room or unevenness > (EVEN / 2 if not stretched else EVEN if few else GAPS):
+        return _window_bound(seen, span, window, rtt)
+    if unevenness > EVEN or not stretched:
+        return unknown(nearly)
+    return Verdict(
+        Cause.PEER,
+        f"Data arrives at an even pace, and the round trip has grown from {show_us(least)} to "
+        f"{show_us(rtt)}: the path is full, and a larger window would only queue there.",
+    )
+
+
+def _dropped_here(seen: Observation, span: Span) -> Verdict | None:
+    drops, gaps = seen.host_drops, span.count(lambda s: s.out_of_order)
+    # One drop puts up to a window's worth out of order.
+    if (
+        not drops
+        or not gaps
+        or drops.packets * span.median(_window) < gaps * span.last.segment_size
+    ):
+        return None
+    return Verdict(
+        Cause.HOST_DROPS,
+        f"{gaps} segments arrived after a gap, while this host dropped {drops.packets} packets in "
+        f"{drops.place}.",
+    )
 
 
 def _reader(span: Span) -> Verdict | None:
@@ -81,10 +132,10 @@ def _memory(symptom: str, seen: Observation) -> Verdict | None:
     return limits.cgroup_full(symptom, seen.full_cgroup) if seen.full_cgroup else None
 
 
-def _window_bound(seen: Observation, span: Span, window: float) -> Verdict:
+def _window_bound(seen: Observation, span: Span, window: float, rtt: float) -> Verdict:
     last, settings = span.last, seen.settings
     buffer = last.receive_buffer
-    filled = f"A full window of {show_bytes(window)} arrives every {show_us(_least_rtt(span))}"
+    filled = f"A full window of {show_bytes(window)} arrives every {show_us(rtt)}"
     if last.window_scale is None and window > 0.9 * UNSCALED_WINDOW:
         cause = Cause.SCALING_OFF_ELSEWHERE if settings.window_scaling else Cause.SCALING_OFF_HERE
         return Verdict(cause, f"{filled}, the most there is without window scaling.")
@@ -114,4 +165,5 @@ def _window_bound(seen: Observation, span: Span, window: float) -> Verdict:
     # The kernel doubles what a program asks for, up to the cap.
     if buffer % 2 or (settings.rmem_max is not None and buffer > 2 * settings.rmem_max):
         return unknown(f"{sized}, which today's sysctls do not explain. It may be older than they.")
-    return Verdict(Cause.SO_RCVBUF, f"{sized}, where autotuning would not leave it.")
+    locked = Verdict(Cause.SO_RCVBUF, f"{sized}, where autotuning would not leave it.")
+    return limits.locked_or_short_of_memory(locked, sized, seen.memory)

@@ -3,16 +3,18 @@
 
 from __future__ import annotations
 
-from nostall.flows import limits
-from nostall.flows.limits import Cause, Verdict, show_rate, unknown
-from nostall.flows.receiving import UNSCALED_WINDOW
 from nostall.flows.records import Observation, Sample
-from nostall.flows.span import Span
+from nostall.flows.rules import limits, programs
+from nostall.flows.rules.limits import Cause, Verdict, show_rate, unknown
+from nostall.flows.rules.receiving import MOST_STRETCH, UNSCALED_WINDOW
+from nostall.flows.rules.span import EVEN, NOT_QUEUED, Span
 from nostall.units import show_bytes, show_us
 
-# The round trip as a multiple of its minimum. Between the two, a queue is neither sure nor out.
-QUEUED = 1.3
-NOT_QUEUED = 1.2
+# ACKs come back less evenly than the data arrives.
+EVEN_ACKS = 0.3
+UNEVEN_ACKS = 0.5
+# The spread of the rate, over the quarters of the time, up to which it is level.
+LEVEL = 0.1
 # Less than this is the hosts' own work, as on the loopback.
 LEAST_QUEUE_US = 250
 # Up to this may be the flow's own bursts on an idle path: 64 KiB at 1 Gb/s takes 520 us.
@@ -33,16 +35,13 @@ def judge(seen: Observation) -> Verdict:
         or _capped(seen, span)
         or _peer_window(seen, span)
         or _cgroup(seen, span)
-        or _writer(seen, span)
+        or _program(seen, span)
+        or _shaper(seen, span)
         or _send_buffer(seen, span)
-        or _loss(span)
+        or _loss(seen, span)
         or _path(seen, span)
         or _undecided(span)
     )
-
-
-def _in_flight(sample: Sample) -> int:
-    return sample.unacked - sample.unsent
 
 
 def _rate(span: Span) -> float:
@@ -60,8 +59,45 @@ def _delay(span: Span) -> float:
     return usual / least if usual - least > LEAST_QUEUE_US else 1
 
 
-def _resent_share(span: Span) -> float:
-    return span.count(lambda s: s.segments_resent) / max(span.count(lambda s: s.segments_sent), 1)
+def _resent(span: Span) -> int:
+    """Jitter sets off some needlessly."""
+    return max(
+        span.count(lambda s: s.segments_resent) - span.count(lambda s: s.needless_resends), 0
+    )
+
+
+def _delivered(sample: Sample) -> int:
+    return sample.delivered
+
+
+def _unevenness(span: Span) -> float | None:
+    return span.unevenness(_delivered, span.median(lambda s: s.rtt_us))
+
+
+def _may_queue(span: Span) -> bool:
+    return _delay(span) > NOT_QUEUED and (_delay(span) - 1) * span.last.min_rtt_us > OWN_BURST_US
+
+
+def _spread(values: list[float]) -> float:
+    return (max(values) - min(values)) * len(values) / max(sum(values), 1)
+
+
+def _grown(span: Span) -> str:
+    least, usual = span.last.min_rtt_us, span.median(lambda s: s.rtt_us)
+    return f"the round trip has grown from {show_us(least)} to {show_us(usual)}"
+
+
+def _unless_the_path_is_full(span: Span, limit: str) -> Verdict | None:
+    """For a flow at a limit of its own, which may be more than the path holds."""
+    # BBR spaces its packets out whatever limits it, and keeps a queue short.
+    uneven = EVEN if span.last.bbr_estimate else UNEVEN_ACKS
+    if not _may_queue(span) or ((unevenness := _unevenness(span)) or 0) >= uneven:
+        return None
+    if unevenness is None or unevenness > EVEN_ACKS or span.last.bbr_estimate:
+        return unknown(f"It fills {limit}, and perhaps the path too.")
+    return Verdict(
+        Cause.PATH, f"ACKs come at an even pace, and {_grown(span)}, so packets queue on the way."
+    )
 
 
 def _stalled(span: Span) -> Verdict | None:
@@ -89,16 +125,15 @@ def _capped(seen: Observation, span: Span) -> Verdict | None:
 
 def _peer_window(seen: Observation, span: Span) -> Verdict | None:
     # BBR paces itself to just under the window, and then is seldom counted as waiting for it.
-    filled = span.share(lambda s: s.unsent > 0 and _in_flight(s) >= 0.8 * s.peer_window)
+    filled = span.share(lambda s: s.unsent > 0 and s.in_flight >= 0.8 * s.peer_window)
     if max(filled, span.rate(lambda s: s.peer_window_us) / 1e6) < 0.5:
         return None
     window = span.median(lambda s: s.peer_window)
     # A reader that falls behind moves its window, and delays its ACKs as a queue would.
     steady = span.share(lambda s: s.peer_window < 0.8 * window) < 0.1
-    if steady and window > 8 * span.last.segment_size and _delay(span) > NOT_QUEUED:
-        return _path(seen, span) or unknown(
-            "It fills the other end's window, and perhaps the path too."
-        )
+    roomy = steady and window > 8 * span.last.segment_size
+    if roomy and (verdict := _unless_the_path_is_full(span, "the other end's window")):
+        return verdict
     evidence = f"Data waits, with the other end's whole window of {show_bytes(window)} in flight"
     if span.last.window_scale is None and window > 0.9 * UNSCALED_WINDOW:
         here = not seen.settings.window_scaling
@@ -120,12 +155,23 @@ def _blocked(seen: Observation, span: Span) -> float:
     return span.share(lambda s: s.send_memory >= FULL * s.send_buffer or s.unsent >= waking)
 
 
+def _program(seen: Observation, span: Span) -> Verdict | None:
+    if _blocked(seen, span) > 0.3:
+        return None
+    return programs.window_of_sender(span) or _writer(seen, span)
+
+
 def _writer(seen: Observation, span: Span) -> Verdict | None:
     # BBR paces at the writer's own rate, and so catches up only when it probes for more.
     catches_up = _drained(span) >= (0.05 if span.last.bbr_estimate else 0.25)
-    piles_up = span.median(lambda s: s.unsent) > span.median(_in_flight) + span.last.segment_size
-    if _blocked(seen, span) > 0.3 or piles_up or not catches_up:
+    piles_up = (
+        span.median(lambda s: s.unsent)
+        > span.median(lambda s: s.in_flight) + span.last.segment_size
+    )
+    if piles_up or not catches_up:
         return None
+    if verdict := programs.out_of_cpu(seen, "TCP has room for more than the program writes"):
+        return verdict
     if seen.full_cgroup:
         return limits.cgroup_or_other("Little is written", seen.full_cgroup, "The program")
     return Verdict(
@@ -137,7 +183,8 @@ def _writer(seen: Observation, span: Span) -> Verdict | None:
 
 def _fills_its_buffer(span: Span) -> bool:
     """Whether the buffer stays full, and much of it is needed for the path itself."""
-    on_the_path = _rate(span) * span.last.min_rtt_us / 1e6
+    rtt = min(span.median(lambda s: s.rtt_us), MOST_STRETCH * span.last.min_rtt_us)
+    on_the_path = _rate(span) * rtt / 1e6
     return (
         span.share(lambda s: s.send_memory >= FULL * s.send_buffer) >= 0.75
         and any(s.send_memory >= 0.85 * s.send_buffer for s in span.samples)
@@ -146,8 +193,10 @@ def _fills_its_buffer(span: Span) -> bool:
 
 
 def _send_buffer(seen: Observation, span: Span) -> Verdict | None:
-    if not _fills_its_buffer(span) or _drained(span) < 0.15 or _delay(span) > NOT_QUEUED:
+    if not _fills_its_buffer(span) or _drained(span) < 0.15:
         return None
+    if verdict := _unless_the_path_is_full(span, "its buffer"):
+        return verdict
     buffer, settings = span.last.send_buffer, seen.settings
     full = f"Its buffer of {show_bytes(buffer)} is full, nearly all of it in flight"
     still = span.is_still(lambda s: s.send_buffer)
@@ -174,45 +223,82 @@ def _send_buffer(seen: Observation, span: Span) -> Verdict | None:
         return unknown(f"{full}. SO_SNDBUF or tcp_mem could do that, and tcp_mem is hidden here.")
     if buffer % 2 or (settings.wmem_max is not None and buffer > 2 * settings.wmem_max):
         return unknown(f"{full}. Today's sysctls do not explain that size: it may be older.")
-    return Verdict(Cause.SO_SNDBUF, f"{full}. Autotuning would have grown it: SO_SNDBUF is set.")
+    locked = Verdict(Cause.SO_SNDBUF, f"{full}. Autotuning would have grown it: SO_SNDBUF is set.")
+    return limits.locked_or_short_of_memory(locked, f"{full}, and does not grow", seen.memory)
 
 
-def _loss(span: Span) -> Verdict | None:
-    share = _resent_share(span)
+def _shaper(seen: Observation, span: Span) -> Verdict | None:
+    if not (shaper := seen.shaper) or shaper.holding < 0.4 or _drained(span) > 0.6:
+        return None
+    # netem disowns a packet as it takes it. Another may hold back only other flows' classes.
+    if shaper.kind != "netem" and span.share(lambda s: s.in_this_host > 0) < 0.25:
+        return None
+    dropped = f", and dropped {shaper.drops} packets" * bool(shaper.drops)
+    return Verdict(
+        Cause.SHAPER,
+        f"Data waits, and this host's own qdisc {shaper.kind} on {shaper.device} held up to "
+        f"{show_bytes(shaper.backlog)} back{dropped}.",
+    )
+
+
+def _is_level(span: Span) -> bool:
+    """Whether the rate stays the same, or hardly follows the amount in flight."""
+    parts = span.parts(4)
+    rates = [part.count(_delivered) / part.seconds or _rate(part) for part in parts]
+    in_flight = _spread([part.median(lambda s: s.in_flight) for part in parts])
+    return _spread(rates) <= min(max(LEVEL, in_flight / 2.5), 2.5 * LEVEL)
+
+
+def _loss(seen: Observation, span: Span) -> Verdict | None:
+    resent, sent = _resent(span), span.count(lambda s: s.segments_sent)
+    if not resent or _drained(span) > 0.5:
+        return None
+    if (
+        (drops := seen.host_drops)
+        and drops.packets >= resent / 4
+        and resent >= HEAVY_LOSS * sent / 3
+    ):
+        return Verdict(
+            Cause.HOST_DROPS,
+            f"{resent} of {sent} segments were sent again, while this host dropped {drops.packets} "
+            f"packets in {drops.place}.",
+        )
     if span.last.bbr_estimate:
-        held_down = share >= HEAVY_LOSS_FOR_BBR
+        held_down = resent >= HEAVY_LOSS_FOR_BBR * sent
+    elif _delay(span) <= NOT_QUEUED:
+        held_down = True  # a full path drops packets too, but only after its queue has filled
     else:
-        # Every full path drops a packet now and then, but only after its queue has filled.
-        held_down = share >= HEAVY_LOSS or (share > 0 and _delay(span) <= NOT_QUEUED)
-    if not held_down or _drained(span) > 0.5:
+        losses = sum(b.segments_resent != a.segments_resent for a, b in span.steps())
+        often = resent >= HEAVY_LOSS * sent or losses >= 3
+        held_down = often and (_unevenness(span) or 1) >= UNEVEN_ACKS and not _is_level(span)
+    if not held_down:
         return None
     window = span.median(lambda s: s.congestion_window * s.segment_size)
     return Verdict(
         Cause.LOSS,
-        f"{span.count(lambda s: s.segments_resent)} of {span.count(lambda s: s.segments_sent)} "
-        f"segments were sent again, and the congestion window stays near {show_bytes(window)}.",
+        f"{resent} of {sent} segments were sent again, and the congestion window stays near "
+        f"{show_bytes(window)}.",
     )
 
 
 def _path(seen: Observation, span: Span) -> Verdict | None:
-    if span.share(lambda s: _in_flight(s) > 0) < 0.9 or not _rate(span):
+    if span.share(lambda s: s.in_flight > 0) < 0.9 or not _rate(span):
         return None
-    if _delay(span) >= QUEUED and (_delay(span) - 1) * span.last.min_rtt_us > OWN_BURST_US:
-        return Verdict(
-            Cause.PATH,
-            f"The round trip has grown from {show_us(span.last.min_rtt_us)} to "
-            f"{show_us(span.median(lambda s: s.rtt_us))}, so packets queue on the way.",
-        )
-    estimate = span.median(lambda s: s.bbr_estimate)
-    # Held down by its buffer or its writer, BBR takes the rate that it gets for the path's.
-    waits = _blocked(seen, span) >= 0.7 and _drained(span) < (
-        0.08 if _fills_its_buffer(span) else 0.2
-    )
-    settled = span.growth(lambda s: s.bbr_estimate) < 1.2
-    if estimate and waits and settled and _rate(span) >= 0.8 * estimate:
+    # Held down by its buffer or its writer, a flow keeps a level rate too.
+    if _blocked(seen, span) < 0.7 or _drained(span) >= (0.08 if _fills_its_buffer(span) else 0.2):
+        return None
+    if estimate := span.median(lambda s: s.bbr_estimate):
+        if span.growth(lambda s: s.bbr_estimate) >= 1.2 or _rate(span) < 0.7 * estimate:
+            return None
         evidence = f"Data waits, and BBR finds that the path carries {show_rate(estimate)}."
         return Verdict(Cause.PATH, evidence)
-    return None
+    if not _may_queue(span) or not _is_level(span):
+        return None
+    return Verdict(
+        Cause.PATH,
+        f"Data waits, the rate stays level whatever is in flight, and {_grown(span)}, so packets "
+        "queue on the way.",
+    )
 
 
 def _undecided(span: Span) -> Verdict:

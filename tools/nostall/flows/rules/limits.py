@@ -33,6 +33,14 @@ class Cause(enum.Enum):
     LOSS = "loss", "the path"
     SOCKET_PACING = "pacing", "SO_MAX_PACING_RATE"
     QDISC_PACING = "pacing", "fq"
+    SHAPER = "shaper", "a qdisc"
+    HOST_DROPS = "host-drops", "a queue of this host"
+    CPU = "cpu", "the program's CPU time"
+    PROGRAM_WINDOW = "program-window", "the program's own window"
+    BLACK_HOLE = "mtu", "net.ipv4.tcp_mtu_probing"
+    NAGLE = "nagle", "TCP_NODELAY"
+    IDLE_RESTART = "idle-restart", "net.ipv4.tcp_slow_start_after_idle"
+    ROUND_TRIPS = "round-trips", "the connections' shortness"
     PATH = "path", "the path"
     PEER = "peer", "the other end"
     UNKNOWN = "unknown", "too little evidence"
@@ -44,6 +52,17 @@ class Cause(enum.Enum):
     @property
     def is_sysctl(self) -> bool:
         return self.culprit.startswith("net.")
+
+    @property
+    def is_a_stall(self) -> bool:
+        """Whether it leaves a connection too slow ever to be among the busiest."""
+        return self in (Cause.BLACK_HOLE, Cause.NAGLE)
+
+    @property
+    def is_on_this_host(self) -> bool:
+        """Whether a setting, a queue or a limit here holds the connection down."""
+        limits = ("socket-option", "memory-pressure", "shaper", "host-drops", "cpu", "nagle")
+        return self.is_sysctl or self.limit in limits or self is Cause.PROGRAM_WINDOW
 
 
 class Verdict(NamedTuple):
@@ -83,6 +102,16 @@ def cgroup_or_other(symptom: str, cgroup: FullCgroup, other: str) -> Verdict:
     return unknown(
         f"{symptom}. {other} could do that, and so could the cgroup {cgroup.path}, which ran "
         "into its memory limit."
+    )
+
+
+def locked_or_short_of_memory(verdict: Verdict, symptom: str, memory: Memory) -> Verdict:
+    """While the host reclaims memory, the buffers of a cgroup's sockets do not grow."""
+    if not memory.reclaiming:
+        return verdict
+    return unknown(
+        f"{symptom}. {verdict.cause.culprit} could do that, and so could this host's shortage of "
+        "memory."
     )
 
 
