@@ -5,12 +5,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 SETUP = Path(__file__).parents[3] / "scripts/setup"
 
 
 def run_setup(folder, os_release, **stand_ins):
     (folder / "os-release").write_text(os_release)
-    for program in ("dirname", "grep", "cat"):
+    for program in ("dirname", "sed", "cat"):
         (folder / program).symlink_to(shutil.which(program))
     for program, script in stand_ins.items():
         (folder / program).write_text(f"#!/bin/sh\n{script}\n")
@@ -26,10 +28,11 @@ def test_on_another_distribution_it_lists_what_is_missing(tmp_path):
     assert "SOURCE=" in done.stderr
 
 
-def test_on_debian_it_names_the_missing_packages_and_then_uses_sudo(tmp_path):
+@pytest.mark.parametrize("release", ["bookworm", "trixie"])
+def test_on_debian_it_names_the_missing_packages_and_then_uses_sudo(tmp_path, release):
     done = run_setup(
         tmp_path,
-        "VERSION_CODENAME=bookworm\n",
+        f"VERSION_CODENAME={release}\n",
         id="echo 1000",
         sudo='echo "sudo $*"; exit 1',
         **{"dpkg-query": "case $3 in fio | iperf3) exit 1 ;; *) echo installed ;; esac"},
