@@ -6,16 +6,16 @@ import shlex
 import shutil
 import subprocess
 import sys
-from io import BytesIO
 from pathlib import Path
 
 import pytest
 
+from nostall.cli.lab.vm import vm
 from nostall.lab.build import current_kernel
 from nostall.lab.vm import accel, guest
-from nostall.lab.vm.machine import Machine
 
 ROOT = Path(__file__).parents[3]
+FALLBACK = b"The guest did not boot with KVM: using emulation.\n"
 PROVOKE = "modprobe lkdtm && echo {} >/sys/kernel/debug/provoke-crash/DIRECT"
 
 
@@ -35,7 +35,7 @@ def shell(vm_run):
 
 def test_status_and_both_outputs_are_passed_on(shell):
     done = shell(r"head -c 300000 /dev/zero; printf '\377\r\n'; echo oops >/dev/stderr; exit 7")
-    assert (done.returncode, done.stderr) == (7, b"oops\n")
+    assert (done.returncode, done.stderr.removeprefix(FALLBACK)) == (7, b"oops\n")
     assert done.stdout == bytes(300000) + b"\xff\r\n"
 
 
@@ -63,9 +63,11 @@ def test_a_command_can_replace_a_file_in_the_working_directory(vm_run, tmp_path)
     assert "nostall_" in (tmp_path / "out.prom").read_text()
 
 
-def test_temporary_files_do_not_meet_the_hosts(shell):
-    done = shell('ls -A "$TMPDIR" && mktemp')
-    assert done.stdout.startswith(b"/run/tmp/")
+def test_of_the_hosts_environment_the_guest_gets_ci_and_no_temporary_files(shell, monkeypatch):
+    monkeypatch.setenv("CI", "yes")
+    monkeypatch.setenv("OTHER", "no")
+    done = shell('echo "$CI$OTHER" && ls -A "$TMPDIR" && mktemp')
+    assert done.stdout.startswith(b"yes\n/run/tmp/")
 
 
 def test_what_the_command_leaves_running_is_ended(shell):
@@ -103,26 +105,39 @@ def test_xtsproxy_works_on_a_cpu_without_aesni(shell):
     assert done.returncode == 0, (done.stdout + done.stderr).decode()
 
 
-def test_kvm_that_hangs_is_given_up_and_not_tried_again(series, tmp_path, monkeypatch):
+@pytest.fixture
+def broken_kvm(series, tmp_path, monkeypatch):
+    """Choose by `auto`, on a machine whose QEMU does this with KVM. /dev/kvm is never opened."""
     kernel = current_kernel(series, "lab")
     attempts = tmp_path / "attempts"
     stand_in = tmp_path / "qemu-system-x86_64"
-    stand_in.write_text(
-        f"""#!/bin/sh
-case "$*" in *"-accel kvm"*) echo kvm >>{shlex.quote(str(attempts))}; exec sleep 600;; esac
+
+    def install(action):
+        stand_in.write_text(
+            f"""#!/bin/sh
+case "$*" in *"-accel kvm"*) echo kvm >>{shlex.quote(str(attempts))}; {action};; esac
 exec {shutil.which(stand_in.name)} "$@"
 """
-    )
-    stand_in.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setenv("NOSTALL_ACCEL", "auto")
-    monkeypatch.setenv("NOSTALL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(accel, "KVM_DEVICE", stand_in)
-    monkeypatch.setitem(guest.BOOT_SECONDS, "kvm", 1)
+        )
+        stand_in.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+        monkeypatch.setenv("NOSTALL_ACCEL", "auto")
+        monkeypatch.setenv("NOSTALL_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(accel, "KVM_DEVICE", stand_in)
+        monkeypatch.setattr("nostall.cli.lab.vm.current_kernel", lambda *_: kernel)
+        monkeypatch.setitem(guest.BOOT_SECONDS, "kvm", 3)
+        return attempts
 
-    for _ in range(2):
-        output = BytesIO()
-        command = ["printenv", "NOSTALL_LAB_ACCEL"]
-        assert guest.run_in_guest(kernel, Machine(), command, stdout=output, stderr=output) == 0
-        assert output.getvalue() == b"tcg\n"
+    return install
+
+
+@pytest.mark.parametrize("action", ["exec sleep 600", "exit 1"], ids=["hangs", "fails"])
+def test_kvm_that_does_not_boot_is_given_up_and_not_tried_again(broken_kvm, action, capfdbinary):
+    attempts = broken_kvm(action)
+    script = "printenv NOSTALL_LAB_ACCEL; echo oops >&2; exit 7"
+    with pytest.raises(SystemExit, match="7"):
+        vm(["run", "--cpus=1", "--", "sh", "-c", script])
+    output, errors = capfdbinary.readouterr()
+    assert (output, errors) == (b"tcg\n", FALLBACK + b"oops\n")
     assert attempts.read_text() == "kvm\n"
+    assert accel.accelerators("wall") == ["tcg"]

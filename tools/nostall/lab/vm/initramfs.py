@@ -50,7 +50,7 @@ def _assignments(values: Mapping[str, str]) -> str:
 
 
 def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str], init: Path) -> None:
-    """`lab_facts` join the job's environment, which takes only PATH from the host's."""
+    """`lab_facts` join the job's environment, which takes only PATH and CI from the host's."""
     settings = {
         "modules": str(job.modules),
         "workdir": str(job.workdir),
@@ -63,6 +63,7 @@ def write_initramfs(destination: Path, job: Job, lab_facts: Mapping[str, str], i
         "TMPDIR": "/run/tmp",
         "LANG": "C.UTF-8",
         "DM_DISABLE_UDEV": "1",
+        "CI": os.environ.get("CI", ""),
         **lab_facts,
     }
     # env finds the host's program where busybox's shell would prefer its own applet.
