@@ -8,6 +8,7 @@ import os
 import queue
 import re
 import socket
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -244,6 +245,17 @@ def test_a_tracer_that_was_busy_when_told_to_stop_still_stops(tmp_path, monkeypa
         # It reads the pipe from this open until the close, and the signal comes in between.
         threading.Timer(2, os.close, [os.open("pipe", os.O_WRONLY)]).start()
     assert (maps["@kept"], maps.get("@overlooked", 0)) == (1, 0)
+
+
+def test_the_tracers_own_error_is_passed_on_whole():
+    script = "BEGIN {\n" + "".join(f'$v{n} = 1; $v{n} = "text";\n' for n in range(12)) + "}"
+    own = subprocess.run(
+        ["bpftrace", "--no-warnings", "-e", script], capture_output=True, text=True
+    )
+    with pytest.raises(TracerError) as raised, bpftrace.running(script):
+        pass
+    assert len(own.stderr) > 1000
+    assert str(raised.value).endswith(f"It said:\n{own.stderr.rstrip()}")
 
 
 @pytest.mark.long

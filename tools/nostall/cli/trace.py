@@ -32,7 +32,11 @@ def trace() -> None:
 
 
 def _lines(seen: Trace) -> Iterator[str]:
-    yield from (f"Note: {note}." for note in seen.notes)
+    for note in seen.notes:
+        # bpftrace's own error has several lines.
+        first, *rest = note.expandtabs().split("\n")
+        yield f"Note: {first}" if rest else f"Note: {first.removesuffix('.')}."
+        yield from (f"  {printable(line)}" for line in rest)
     if seen.seconds:
         means = f"probes on {seen.probe}" if seen.probe else "the kernel's counters alone"
         yield f"Watched Linux {platform.release()} for {seen.seconds:g} s, by {means}."

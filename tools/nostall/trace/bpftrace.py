@@ -65,6 +65,12 @@ def _environment() -> dict[str, str]:
     return {}
 
 
+def _failure(status: int, complaints: str) -> TracerError:
+    how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
+    said = f" It said:\n{complaints.rstrip()}" if complaints.strip() else ""
+    return TracerError(f"bpftrace {how}. It needs root, and a kernel with BTF and kprobes.{said}")
+
+
 @contextlib.contextmanager
 def running(
     script: str, *arguments: int, on_line: Callable[[str], None] = lambda _: None
@@ -72,7 +78,9 @@ def running(
     """The script must greet from BEGIN. Its maps are filled in as it prints them, or at the end."""
     if not process.find("bpftrace"):
         raise TracerError("bpftrace is not installed")
-    command = ["bpftrace", "-f", "json", "-B", "line", "-e", script, *map(str, arguments)]
+    # Newer ones warn of much that older ones need, which would bury an error.
+    command = ["bpftrace", "--no-warnings", "-f", "json", "-B", "line", "-e", script]
+    command += map(str, arguments)
     with (
         tempfile.TemporaryFile("w+") as complaints,
         ThreadPoolExecutor(1) as pool,
@@ -82,11 +90,9 @@ def running(
     ):
 
         def failure() -> TracerError:
+            status = tracer.wait()
             complaints.seek(0)
-            return TracerError(
-                "bpftrace could not attach; it needs root, and a kernel with BTF and kprobes: "
-                + " ".join(complaints.read().split())[:500]
-            )
+            return _failure(status, complaints.read())
 
         assert tracer.stdout
         # bpftrace relays the greeting only after it has attached every probe.
