@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import platform
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,12 @@ from nostall.errors import NostallError
 from nostall.progress import run_step
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def debian_12() -> str | None:
+    """The suite with Debian 12's newest kernels. None on Debian 12, whose own sources serve."""
+    is_13 = platform.freedesktop_os_release().get("VERSION_CODENAME") == "trixie"
+    return "bookworm-security" if is_13 else None
 
 
 def source_line(suite: str, kind: str = "deb") -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.lab.apt import Apt
+from nostall.lab.apt import Apt, debian_12
 
 # What follows linux-image and linux-headers in the name of each series' metapackage.
 SERIES = {"6.1": "-amd64", "6.12": "-6.12-amd64"}
@@ -32,7 +32,8 @@ def unpack(series: str, folder: Path, log: Path) -> None:
     process.require("apt-get", "depmod", "modprobe")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        apt, files, made = Apt(Path(scratch), log), Path(scratch, "files"), Path(scratch, "made")
+        apt = Apt(Path(scratch), log, debian_12())
+        files, made = Path(scratch, "files"), Path(scratch, "made")
         apt.update()
         try:
             image = apt.dependency(f"linux-image{SERIES[series]}", "linux-image-")
@@ -42,7 +43,7 @@ def unpack(series: str, folder: Path, log: Path) -> None:
             for package in (image, headers, common, kbuild):
                 apt.extract(package, files)
         except NostallError as error:
-            raise NostallError(f"{error}\nThe flavour debian needs Debian 12, online.") from None
+            raise NostallError(f"{error}\nThis flavour needs Debian 12 or 13, online.") from None
 
         release = image.removeprefix("linux-image-")
         modules = made / "lib/modules" / release

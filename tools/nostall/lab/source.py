@@ -13,7 +13,7 @@ from nostall.files import cache_dir
 from nostall.kernel import manifest
 from nostall.kernel.folders import nearest
 from nostall.kernel.linux import release_in, release_of
-from nostall.lab.apt import Apt
+from nostall.lab.apt import Apt, debian_12
 from nostall.progress import run_step, say
 
 
@@ -27,7 +27,7 @@ def debian_tarball(series: str) -> Path:
     if not shutil.which("apt-get"):
         raise NostallError(f"there is no apt-get to fetch {package} with. {remedy}")
 
-    suite = manifest.load().series_named(series).suite
+    suite = manifest.load().series_named(series).suite or debian_12()
     tarball.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
         apt = Apt(Path(scratch), tarball.with_name("download.log"), suite)
@@ -36,7 +36,7 @@ def debian_tarball(series: str) -> Path:
             apt.extract(package, apt.work / "files")
         except NostallError as error:
             raise NostallError(
-                f"{error}\nIs this Debian 12, and online? If not: {remedy}"
+                f"{error}\nIs this Debian 12 or 13, and online? If not: {remedy}"
             ) from None
         (apt.work / "files/usr/src" / tarball.name).replace(tarball)
     return tarball
