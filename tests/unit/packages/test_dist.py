@@ -30,6 +30,13 @@ for module in pkgutil.walk_packages(nostall.__path__, "nostall."):
         print(importlib.import_module(module.name).__name__)
 """
 
+LIST_WHAT_IS_COMPILED = """
+import runpy, sys
+sys.addaudithook(lambda event, details: event == "compile" and print(details[1], file=sys.stderr))
+sys.argv[:] = sys.argv[1], "--version"
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
 
 def build(checkout, folder, **options):
     command = [sys.executable, checkout / "scripts/dist.py", folder]
@@ -83,6 +90,15 @@ def test_every_module_imports(bare_python, pyz):
     assert bare_python("-V").stdout.startswith("Python 3.9.")
     imported = bare_python("-c", IMPORT_EVERYTHING, pyz).stdout.split()
     assert {"nostall.sysctl.audit.rules.files", "nostall.trace.crypt"} <= set(imported)
+
+
+def test_each_module_is_compiled_once_and_under_its_own_name(bare_python, pyz):
+    """Compiling is most of what the one file adds to the time that a command takes to start."""
+    newer = [sys.executable, "-I", "-S", "-c", LIST_WHAT_IS_COMPILED, pyz]
+    for done in (bare_python(*newer[3:]), subprocess.run(newer, capture_output=True, text=True)):
+        compiled = done.stderr.splitlines()
+        for name in ("click/__init__.py", "click/core.py", "nostall/cli/main.py"):
+            assert compiled.count(f"{pyz}/{name}") == 1
 
 
 def test_it_knows_its_version_and_every_command(nostall):
