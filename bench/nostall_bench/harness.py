@@ -26,6 +26,7 @@ FOLDERS = (
     "priority",
     "sendbuf",
     "tcp",
+    "trial",
 )
 
 
@@ -93,7 +94,8 @@ class Harness(Generic[Chosen, Run]):
     settings: type[Chosen]
     # The type of a run, against which each is checked when it is measured, and when it is loaded.
     run: object
-    scenario: Callable[[Chosen], Batches[Run]]
+    # None for results that another command makes.
+    scenario: Callable[[Chosen], Batches[Run]] | None
     summary: Summary[Run]
     # Its own options, with a callback that returns the settings. `nostall bench` adds the rest.
     command: click.Command | None = None

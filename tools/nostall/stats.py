@@ -7,9 +7,14 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 CONFIDENCE = 0.95
 TAIL = (1 - CONFIDENCE) / 2
+# Of runs that took turns on a real clock, a smaller difference is not worth a verdict.
+PAIRED_MARGIN = 0.02
+
+Verdict = Literal["better", "worse", "same", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,13 @@ def ratio_range(old: Sequence[float], new: Sequence[float]) -> Estimate:
     """For a figure without noise, where one run of each is enough."""
     ratios = [_ratio(before, after) for before in old for after in new]
     return _estimate(ratios, 0, min(len(old), len(new)))
+
+
+def verdict(ratio: Estimate, margin: float, more_is_better: bool, *, alike: float) -> Verdict:
+    """A difference needs the whole interval beyond `margin`, and sameness all within `alike`."""
+    if not ratio.interval:
+        return "inconclusive"
+    low, high = ratio.interval
+    if low > 1 + margin or high < 1 - margin:
+        return "better" if (low > 1) == more_is_better else "worse"
+    return "same" if low >= 1 - alike and high <= 1 + alike else "inconclusive"

@@ -45,6 +45,11 @@ def show_bytes(count: float) -> str:
     return f"{count:.4g} TiB"
 
 
+def show_number(value: float) -> str:
+    """To at least three digits."""
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}".removesuffix(".")
+
+
 def show_ns(nanoseconds: float | None) -> str:
     """To three digits. None, for what was not measured, is a dash."""
     if nanoseconds is None:

@@ -12,14 +12,15 @@ from dataclasses import replace
 
 import click
 
-from nostall import process
+from nostall import environment, process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
+from nostall.units import show_number
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.settings import PUBLISHED, CryptSettings
-from nostall_bench.report import comparison, tables
+from nostall_bench.report import comparison
 from nostall_bench.report.comparison import Comparison
-from nostall_bench.run import environment, measuring
+from nostall_bench.run import measuring
 from nostall_bench.series import Series
 
 ROUNDS = 9
@@ -54,7 +55,7 @@ def _against_a_slower_disk() -> None:
     slower = replace(settings, completion_ns=settings.completion_ns + round(request_ns / 9))
     for title, new in (("The same again", settings), ("A tenth slower", slower)):
         found = comparison.compare(old, _measure(new), instructions=True, took_turns=False)
-        click.echo(f"{title}: {tables.number(found.ratio.median)}x, {found.verdict}")
+        click.echo(f"{title}: {show_number(found.ratio.median)}x, {found.verdict}")
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from nostall.units import show_ns
+from nostall.units import show_ns, show_number
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.figures import Figures, Grid
 from nostall_bench.crypt.runs import Run
@@ -24,7 +24,7 @@ PROFILE_ROWS = 20
 def _cell_table(result: Result[Run], cell: Cell, row: dict[str, Figures]) -> RenderableType:
     def speed(rate: float) -> tuple[str, str]:
         gain = f"{rate / row['default'].bytes_per_second:.2f}x" if "default" in row else "-"
-        return f"{tables.number(rate / 1e6)} MB/s", gain
+        return f"{show_number(rate / 1e6)} MB/s", gain
 
     lines = []
     for variant, each in WORDS.keyed(row).items():

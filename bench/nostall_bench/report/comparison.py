@@ -11,7 +11,7 @@ from nostall_bench.series import Series
 
 # A difference counts only if its whole interval lies beyond the margin. Runs in separate files
 # did not take turns, so the machine's drift is part of their difference.
-INSTRUCTION_MARGIN, WALL_MARGIN, SEPARATE_WALL_MARGIN = 0.01, 0.02, 0.05
+INSTRUCTION_MARGIN, SEPARATE_WALL_MARGIN = 0.01, 0.05
 VERDICTS = ("better", "worse", "no difference", "inconclusive")
 
 
@@ -24,14 +24,9 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        if not self.ratio.interval:
-            return "inconclusive"
-        low, high = self.ratio.interval
-        if low > 1 + self.margin or high < 1 - self.margin:
-            return "better" if (low > 1) == self.new.metric.more_is_better else "worse"
-        if low >= 1 - self.margin and high <= 1 + self.margin:
-            return "no difference"
-        return "inconclusive"
+        more_is_better = self.new.metric.more_is_better
+        found = stats.verdict(self.ratio, self.margin, more_is_better, alike=self.margin)
+        return "no difference" if found == "same" else found
 
 
 def counts_instructions(result: AnyResult) -> bool:
@@ -45,7 +40,7 @@ def compare(old: Series, new: Series, *, instructions: bool, took_turns: bool) -
         ratio = stats.paired_ratio(old.values, new.values)
     else:
         ratio = stats.unpaired_ratio(old.values, new.values)
-    wall_margin = WALL_MARGIN if took_turns else SEPARATE_WALL_MARGIN
+    wall_margin = stats.PAIRED_MARGIN if took_turns else SEPARATE_WALL_MARGIN
     margin = INSTRUCTION_MARGIN if instructions else wall_margin
     return Comparison(old, new, ratio, max(margin, new.metric.margin))
 

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nostall import stats
-from nostall.units import show_ns
+from nostall.units import show_ns, show_number
 from nostall_bench.records import AnyResult, Latency
 from nostall_bench.report.comparison import Comparison
 from nostall_bench.series import Metric, Series
@@ -54,14 +54,10 @@ def medians(series: Iterable[Series]) -> dict[tuple[str, Metric], float]:
     return {(each.variant, each.metric): statistics.median(each.values) for each in series}
 
 
-def number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}".removesuffix(".")
-
-
 def interval(estimate: stats.Estimate, unit: str = "") -> str:
     if not estimate.interval:
         return "too few runs"
-    return " to ".join(dict.fromkeys(map(number, estimate.interval))) + unit
+    return " to ".join(dict.fromkeys(map(show_number, estimate.interval))) + unit
 
 
 SERIES_HEADINGS = ("Case", "Figure", "With", "Median", "95% interval", "Runs")
@@ -70,14 +66,14 @@ COMPARISON_HEADINGS = ("Case", "Figure", "Compared", "Ratio", "Interval", "Runs"
 
 def series_row(series: Series) -> tuple[str, ...]:
     found, unit = stats.median_of(series.values), f" {series.metric.unit}"
-    figures = number(found.median) + unit, interval(found, unit), str(found.n)
+    figures = show_number(found.median) + unit, interval(found, unit), str(found.n)
     return series.row, series.metric.name, series.variant, *figures
 
 
 def comparison_row(compared: Comparison) -> tuple[str, ...]:
     old, new, ratio = compared.old, compared.new, compared.ratio
     variants = " against ".join(dict.fromkeys((new.variant, old.variant)))
-    figures = f"{number(ratio.median)}x", interval(ratio, "x"), str(ratio.n)
+    figures = f"{show_number(ratio.median)}x", interval(ratio, "x"), str(ratio.n)
     return new.row, new.metric.name, variants, *figures, compared.verdict
 
 

@@ -11,13 +11,14 @@ import sys
 from collections.abc import Generator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import cast
 
-from nostall import process
+from nostall import environment, process
 from nostall.errors import NostallError
 from nostall_bench import harness, schema
 from nostall_bench.harness import Settings
-from nostall_bench.records import FORMAT_VERSION, AnyResult, Result
-from nostall_bench.run import environment, leftovers
+from nostall_bench.records import FORMAT_VERSION, AnyResult, Environment, Result
+from nostall_bench.run import leftovers
 
 
 def _check(settings: Settings, runs: Sequence[object]) -> None:
@@ -36,6 +37,7 @@ def measure_in_parts(settings: Settings) -> Generator[AnyResult, None, None]:
     """Each part is a result that holds only the runs since the last one. Close it when done."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
     chosen = harness.of(settings)
+    assert chosen.scenario
     with (
         leftovers.sole_run() if chosen.changes_machine else contextlib.nullcontext(),
         contextlib.closing(chosen.scenario(settings)) as batches,
@@ -46,7 +48,7 @@ def measure_in_parts(settings: Settings) -> Generator[AnyResult, None, None]:
                 format_version=FORMAT_VERSION,
                 harness=settings.harness,
                 started=started,
-                environment=environment.describe(),
+                environment=cast(Environment, environment.describe()),
                 settings=asdict(settings),
                 runs=runs,
                 skipped=dict(skipped),

@@ -4,8 +4,8 @@
 import re
 import time
 
+from nostall import environment
 from nostall_bench.net.network import Namespace
-from nostall_bench.run import environment
 from nostall_bench.tcp.runs import (
     HeldBy,
     SavedRow,

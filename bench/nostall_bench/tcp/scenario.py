@@ -7,14 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import cast
 
-from nostall import process, resources
+from nostall import environment, process, resources
 from nostall.progress import say
 from nostall.sysctl.files import profiles
 from nostall.sysctl.host import live
 from nostall_bench.net import tuning
 from nostall_bench.net.network import NETEM_PACKETS, Namespace, long_path
 from nostall_bench.records import Batches
-from nostall_bench.run import environment, leftovers
+from nostall_bench.run import leftovers
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.tcp.runs import (
     Run,

@@ -24,6 +24,7 @@ CAPTIONS = {
     "tcp": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
     "tcp-calibration": [],
     "tcp-events": ["The longest stall of each event"],
+    "try": ["The time of each run"],
     "tcp-path": ["Throughput and stalls", "The time that TCP takes", "The tail of those times"],
 }
 LABELS = {
@@ -227,3 +228,14 @@ def test_the_events_plot_has_each_runs_longer_end(saved_result):
     ]
     drawn = [ms for line in dots(axes_of(saved, 0)[0]) for ms in line]
     assert sorted(drawn) == [ns / 1e6 for ns in sorted(stalls)]
+
+
+def test_a_trial_draws_each_run_of_each_side(saved_result):
+    saved = saved_result("try")
+    (axes,) = axes_of(saved, 0)
+    assert curves(axes) == {
+        f"{side} the change": [
+            (r["pair"], r["figure"]) for r in saved["runs"] if r["variant"] == side
+        ]
+        for side in ("without", "with")
+    }

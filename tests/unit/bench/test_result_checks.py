@@ -173,7 +173,7 @@ def test_a_run_that_was_interrupted_early_is_shown(saved_result, shown, name):
         early = saved | {"runs": saved["runs"][:count]}
         assert "Not run: x: it cannot" in shown(early)
         assert bool(plots.of(early)) == (
-            count > 0 and name not in ("tcp-calibration", "tcp-profile")
+            count > (name == "try") and name not in ("tcp-calibration", "tcp-profile")
         )
 
 

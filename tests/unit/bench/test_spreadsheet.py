@@ -9,7 +9,7 @@ import pytest
 from nostall_bench.report import spreadsheet, views
 
 RESULTS = Path(__file__).parents[1] / "results"
-ADDED_LATER = ("cipher", "crypt-tail", "tcp-events")
+ADDED_LATER = ("cipher", "crypt-tail", "tcp-events", "try")
 
 
 def rows_of(path):

@@ -21,6 +21,7 @@ SECTIONS = {
         "flows": "flows:flows",
         "sysctl": "sysctl.group:sysctl",
         "crypt": "crypt:crypt",
+        "try": "trial:trial",
         "trace": "trace:trace",
         "metrics": "metrics:metrics",
         "kernel": "kernel:kernel",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nostall.crypt import devices
 from nostall.crypt.volume import describe
+from nostall.proc import disks
 from nostall.trace import bpftrace, common
 from nostall.trace.bpftrace import TracerError
 from nostall.trace.common import Trace
@@ -19,13 +20,9 @@ NOTABLE_SHARE = 0.25
 
 def _finished(folders: Sequence[Path]) -> tuple[int, int]:
     """Requests, and their milliseconds, by the block layer's count."""
-    requests = milliseconds = 0
-    for folder in folders:
-        with contextlib.suppress(OSError):  # closed meanwhile
-            fields = list(map(int, (folder / "stat").read_text().split()))
-            requests += fields[0] + fields[4]
-            milliseconds += fields[3] + fields[7]
-    return requests, milliseconds
+    totals = disks.totals()
+    still_open = [totals[folder.name] for folder in folders if folder.name in totals]
+    return sum(t.reads + t.writes for t in still_open), sum(t.waited_ms for t in still_open)
 
 
 def watch(seconds: float) -> Trace:

@@ -7,6 +7,7 @@ from statistics import median
 
 from rich.console import RenderableType
 
+from nostall.units import show_number
 from nostall_bench.crypt.plots import COLOURS
 from nostall_bench.crypt.tail.runs import Run
 from nostall_bench.crypt.tail.settings import OURS, SLOW_MIB_PER_SECOND
@@ -83,7 +84,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
     variants = list(dict.fromkeys(each.variant for each in every))
     found: dict[tuple[str, str], dict[str, str]] = {}
     for each in every:
-        figure = f"{tables.number(median(each.values)).removesuffix('.0')} {each.metric.unit}"
+        figure = f"{show_number(median(each.values)).removesuffix('.0')} {each.metric.unit}"
         found.setdefault((each.row, each.metric.name), {})[each.variant] = figure
     lines = [(*key, *(line.get(name, "-") for name in variants)) for key, line in found.items()]
     return tables.by_row(("Case", "Figure", *variants), lines)
@@ -98,7 +99,7 @@ def verdict(result: Result[Run]) -> list[str]:
     for ours, rival in itertools.product(OURS, ("no-workqueue", "default")):
         both = {name: row for name, row in worst.items() if ours in row and rival in row}
         if ratios := sorted((row[ours] / row[rival], name) for name, row in both.items()):
-            span = dict.fromkeys(tables.number(ratios[end][0]) for end in (0, -1))
+            span = dict.fromkeys(show_number(ratios[end][0]) for end in (0, -1))
             lines.append(
                 f"With {WORDS.variant(ours)}, the worst read takes {' to '.join(span)} times as "
                 f"long as with {WORDS.variant(rival)} (most on the {ratios[-1][1]}; "

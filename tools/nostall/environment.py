@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Describing the machine that a measurement ran on."""
 
+from __future__ import annotations
+
 import os
 import platform
 import re
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from nostall.proc import ram
-from nostall_bench.records import Environment
 
 
 def busy_seconds() -> float:
@@ -17,7 +19,8 @@ def busy_seconds() -> float:
     return up * os.sysconf("SC_NPROCESSORS_ONLN") - idle
 
 
-def describe() -> Environment:
+def describe() -> dict[str, Any]:
+    """As a result has it: see `Environment` among the harnesses' records."""
     cpu = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return {
         "host": platform.node(),
