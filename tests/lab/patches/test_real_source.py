@@ -9,18 +9,20 @@ import io
 import shutil
 import subprocess
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from nostall.files import data_dir
-from nostall.kernel import linux, manifest, patching
+from nostall.kernel import fitting, linux, manifest, patching
 from nostall.kernel.folders import patches_in, series_dir, shipped
+from nostall.kernel.patchset import read_patches, touched
 from nostall.lab import source
 from nostall.lab.build import current_kernel, own_modules, workspace_for
 from nostall.lab.series import editing, excerpts, generating
 from nostall.lab.series.git import git
-from nostall.lab.tree import lab_only
+from nostall.lab.tree import lab_only, write_files
 from nostall.process import CommandError, run
 
 CIPHER_SOURCE = Path(__file__).parents[3] / "bench/nostall_bench/cipher/source"
@@ -141,19 +143,33 @@ def test_git_quilt_and_patch_give_the_tree_that_we_do(series, exact, tmp_path):
     assert [differences(ours, tree) for tree in trees] == [""] * 3
 
 
-@pytest.mark.each_series
-@pytest.mark.parametrize("reverse", [False, True])
-def test_a_tree_that_the_last_release_patched(series, unpatched, reverse, tmp_path):
+def patch_as_0_1_0(tree, series, scratch):
     archive = (manifest.folder() / "retired/0.1.0.tar.xz").read_bytes()
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(tmp_path)
-    if not (old := sorted(tmp_path.glob(f"{series}/*.patch"))):
+        tar.extractall(scratch)
+    if not (old := sorted(scratch.glob(f"{series}/*.patch"))):
         pytest.skip(f"0.1.0 had no patches for {series}")
-    tree = shutil.copytree(unpatched, tmp_path / "tree")
     try:
         apply_patches(tree, old)
     except CommandError:
         pytest.skip("the patches of 0.1.0 do not fit this point release")
+
+
+def patch_as_0_2_0(tree, series, scratch):
+    with zipfile.ZipFile(manifest.folder() / "retired/0.2.0.zip") as archive:
+        archive.extractall(scratch)
+    patches = [patch for name in features(series) for patch in read_patches(name, scratch / name)]
+    names = touched(patches)
+    write_files(tree, names, fitting.apply(patches, linux.read(tree, names)))
+    assert (tree / "net/ipv4/tcp_collapse/walk.c").exists()
+
+
+@pytest.mark.each_series
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("release", [patch_as_0_1_0, patch_as_0_2_0])
+def test_a_tree_that_an_earlier_release_patched(series, unpatched, release, reverse, tmp_path):
+    tree = shutil.copytree(unpatched, tmp_path / "tree")
+    release(tree, series, tmp_path / "release")
     patching.carry_out(patching.plan(tree, features(series), reverse))
     wanted = unpatched if reverse else patched_copy(unpatched, series, tmp_path / "fresh")
     assert differences(wanted, tree) == ""

@@ -7,24 +7,43 @@ import functools
 import io
 import re
 import tarfile
+import zipfile
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from nostall.kernel import manifest
-from nostall.kernel.patchset import Hook, Patch, Variant, lines_of
+from nostall.kernel.patchset import Hook, Patch, Variant, lines_of, read_patches
 from nostall.text import decode
+
+if TYPE_CHECKING:
+    from nostall.resources import Traversable
 
 
 @functools.cache
 def patch_sets(feature: str) -> list[list[Patch]]:
-    """One list for each series of each release."""
+    """The newest release's first."""
+    archives = sorted((manifest.folder() / "retired").iterdir(), key=str, reverse=True)
+    readers = {"zip": _from_source, "xz": _from_diffs}
+    return [each for file in archives for each in readers[file.name.split(".")[-1]](file, feature)]
+
+
+def _from_source(archive: Traversable, feature: str) -> list[list[Patch]]:
+    """A release's patches/source, which served every series."""
+    contents = zipfile.ZipFile(io.BytesIO(archive.read_bytes()))
+    contents.filename = str(archive)  # a path inside it needs one for its own name
+    folder = zipfile.Path(contents, f"{feature}/")
+    return [read_patches(feature, folder)] if folder.exists() else []
+
+
+def _from_diffs(archive: Traversable, feature: str) -> list[list[Patch]]:
+    """0.1.0 had a folder of git patches for each series."""
     sets = defaultdict(list)
-    for archive in (manifest.folder() / "retired").iterdir():
-        with tarfile.open(fileobj=io.BytesIO(archive.read_bytes())) as tar:
-            for member in sorted(tar.getnames()):
-                series, _, name = member.rpartition("/")
-                if re.match(rf"\d+-{feature}-", name) and (file := tar.extractfile(member)):
-                    patch = Patch(feature, name, "", "", "", {}, hooks_of(decode(file.read())))
-                    sets[archive.name, series].append(patch)
+    with tarfile.open(fileobj=io.BytesIO(archive.read_bytes())) as tar:
+        for member in sorted(tar.getnames()):
+            series, _, name = member.rpartition("/")
+            if re.match(rf"\d+-{feature}-", name) and (file := tar.extractfile(member)):
+                patch = Patch(feature, name, "", "", "", {}, hooks_of(decode(file.read())))
+                sets[series].append(patch)
     return list(sets.values())
 
 
