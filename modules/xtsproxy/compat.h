@@ -15,6 +15,10 @@
 #error "xtsproxy routes to the x86 AES-NI drivers: use plain xts(aes) on this architecture"
 #endif
 
+/* Otherwise kernel_fpu_begin() keeps them off by itself. */
+#define XTSPROXY_SOFTIRQS_INTERRUPT_FPU \
+	(LINUX_VERSION_CODE < KERNEL_VERSION(6, 15, 0) && !IS_ENABLED(CONFIG_PREEMPT_RT))
+
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
 #error "xtsproxy needs Linux 6.1 or later"
 

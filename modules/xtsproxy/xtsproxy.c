@@ -5,6 +5,9 @@
  * kernel's generic XTS if not. Before Linux 6.15, the stock AES-NI driver queues
  * such a request to cryptd instead.
  *
+ * Generic AES looks up tables, which can leak the key through the cache. So a
+ * caller that can wait should do so while may_use_simd() is false.
+ *
  * The idea is from Cloudflare's "Speeding up Linux disk encryption" (2020).
  */
 
@@ -14,6 +17,7 @@
 #include <crypto/algapi.h>
 #include <crypto/internal/simd.h>
 #include <crypto/internal/skcipher.h>
+#include <linux/bottom_half.h>
 #include <linux/cpufeature.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
@@ -227,14 +231,41 @@ static struct skcipher_request *xtsproxy_route(struct skcipher_request *req)
 	return subreq;
 }
 
+/*
+ * A softirq that interrupted our use of the FPU, and brought another request,
+ * would have to take the generic route. So hold softirqs off, unless the caller
+ * lets the driver sleep. dm-crypt does not.
+ */
+static bool xtsproxy_hold_softirqs(u32 flags)
+{
+	if (!XTSPROXY_SOFTIRQS_INTERRUPT_FPU || (flags & CRYPTO_TFM_REQ_MAY_SLEEP) ||
+	    in_interrupt() || irqs_disabled())
+		return false;
+
+	local_bh_disable();
+	return true;
+}
+
+static __always_inline int xtsproxy_crypt(struct skcipher_request *req,
+					  int (*crypt)(struct skcipher_request *req))
+{
+	struct skcipher_request *subreq = xtsproxy_route(req);
+	bool held = xtsproxy_hold_softirqs(skcipher_request_flags(req));
+	int err = crypt(subreq);
+
+	if (held)
+		local_bh_enable();
+	return err;
+}
+
 static int xtsproxy_encrypt(struct skcipher_request *req)
 {
-	return crypto_skcipher_encrypt(xtsproxy_route(req));
+	return xtsproxy_crypt(req, crypto_skcipher_encrypt);
 }
 
 static int xtsproxy_decrypt(struct skcipher_request *req)
 {
-	return crypto_skcipher_decrypt(xtsproxy_route(req));
+	return xtsproxy_crypt(req, crypto_skcipher_decrypt);
 }
 
 #ifdef CRYPTO_SKCIPHER_HAS_UNITS

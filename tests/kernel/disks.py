@@ -45,11 +45,13 @@ def null_disk(completion, mib=DISK_MIB, **settings):
 
 
 @contextlib.contextmanager
-def fpu_busy_disk(batch=1):
+def fpu_busy_disk(batch=1, take_fpu=True):
     """Its reads end `batch` at a time, in an interrupt inside the last reader's FPU section."""
     with (
         scratch.ram_disk(DISK_MIB) as disk,
-        mapper.created("busy", f"0 {DISK_MIB * 2048} fpu_busy {disk} {batch}\n") as node,
+        mapper.created(
+            "busy", f"0 {DISK_MIB * 2048} fpu_busy {disk} {batch} {take_fpu:d}\n"
+        ) as node,
     ):
         yield node
 

@@ -26,7 +26,6 @@ from nostall.trace import bpftrace
     [("task", "inline"), ("softirq", "softirq"), ("hardirq", "softirq")],
 )
 def test_a_small_request_takes_the_nearest_legal_path(completion, read_path):
-    # A synchronous cipher: another is queued if a completion happens to find the FPU taken.
     with (
         # The block layer uses its softirq only for a disk with a single queue.
         disks.null_disk(completion, poll_queues=0) as disk,
@@ -154,7 +153,7 @@ def test_one_softirq_pass_decrypts_at_most_128_kib():
     size, count = 60 * KIB, 7
     data = random.Random(0).randbytes(size * count)
     with (
-        disks.fpu_busy_disk(batch=count) as disk,
+        disks.fpu_busy_disk(batch=count, take_fpu=False) as disk,
         disks.inline_volume(disks.table_for(disk, XTSPROXY_CIPHER)) as node,
     ):
         disks.write(node, 0, data)
@@ -177,16 +176,12 @@ def read_holding_vectors(tmp_path_factory):
     return ctypes.CDLL(str(folder / "hold.so")).read_holding_vectors
 
 
-@pytest.mark.parametrize(
-    ("cipher", "path", "generic"),
-    [(XTSPROXY_CIPHER, "softirq", 32), ("aes-xts-plain64", "no_simd", 0)],
-)
+@pytest.mark.parametrize("cipher", [XTSPROXY_CIPHER, "aes-xts-plain64"])
 def test_a_read_without_the_fpu_is_right_and_changes_no_vector_register(
-    read_holding_vectors, cipher, path, generic
+    read_holding_vectors, cipher
 ):
     """This checks the reader's registers, and the disk checks the interrupted kernel's."""
-    if not disks.SOFTIRQS_CAN_LACK_THE_FPU:
-        path, generic = "softirq", 0
+    path = "no_simd" if disks.SOFTIRQS_CAN_LACK_THE_FPU else "softirq"
     choose = random.Random(0)
     data, held = choose.randbytes(32 * 512), choose.randbytes(16 * 32)
     vectors = ctypes.create_string_buffer(held, len(held))
@@ -199,7 +194,7 @@ def test_a_read_without_the_fpu_is_right_and_changes_no_vector_register(
             assert digest(buffer) == digest(data)
         assert vectors.raw == held
         assert paths_taken() == {"inline": 1, path: 1}
-        assert mapper.xtsproxy_counts()["generic"] - before == generic
+        assert mapper.xtsproxy_counts()["generic"] == before
 
 
 @pytest.mark.parametrize("cipher", ["aes-xts-plain64", ASYNC_CIPHER])

@@ -31,6 +31,19 @@ class Chaos:
             totals,
         )
         self.coming = []
+        self.routes = Counter(mapper.xtsproxy_counts())
+
+    @contextlib.contextmanager
+    def routes_uncounted(self):
+        """xtsproxy's counters go with the module, and its self-tests take both routes."""
+        self.count_routes()
+        try:
+            yield
+        finally:
+            self.routes = Counter(mapper.xtsproxy_counts())
+
+    def count_routes(self):
+        self.totals.update(Counter(mapper.xtsproxy_counts()) - self.routes)
 
     def move(self):
         """Each kind has its turn before any comes again."""
@@ -63,7 +76,8 @@ class Chaos:
     def swap_table(self, name, cipher):
         table = self.tables[name]
         options = table.options + self.choose.choice(OPTIONS)
-        with self.allocations.paused():  # any kernel's setkey fails when they do
+        # Any kernel's setkey fails when allocations do.
+        with self.allocations.paused(), self.routes_uncounted():
             line = replace(table, cipher=cipher, options=options).line()
             run("dmsetup", "load", name, stdin=line)
         self.count_paths(name)  # a new table counts from 0
@@ -77,14 +91,13 @@ class Chaos:
     def try_to_unload(self, _name):
         with pytest.raises(CommandError, match="in use"):
             run("rmmod", "dm_crypt")
-        # This works whenever no table names the cipher, and takes its counters along.
-        counts = mapper.xtsproxy_counts()
-        with contextlib.suppress(CommandError):
+        # This works whenever no table names the cipher.
+        with self.routes_uncounted(), contextlib.suppress(CommandError):
             run("rmmod", "xtsproxy")
-            self.totals.update(counts)
 
     def end(self):
         self.allocations.fail(0)
+        self.count_routes()
         for name in self.tables:
             self.count_paths(name)
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import disks
+import memory_cgroup
 from chaos import CIPHERS, Chaos
 from disks import FILE_SYSTEMS, KIB
 from nostall.crypt import mapper
@@ -186,14 +187,10 @@ def swapped_pages():
 
 
 @pytest.fixture
-def small_cgroup(tmp_path):
-    run("mount", "-t", "cgroup2", "none", tmp_path)
-    (tmp_path / "cgroup.subtree_control").write_text("+memory")
-    (tmp_path / "hog").mkdir()
-    (tmp_path / "hog/memory.high").write_text("6M")
-    yield tmp_path / "hog"
-    (tmp_path / "hog").rmdir()
-    run("umount", tmp_path)
+def small_cgroup():
+    with memory_cgroup.hierarchy() as root, memory_cgroup.created(root) as cgroup:
+        (cgroup.folder / "memory.high").write_text("6M")
+        yield cgroup.folder
 
 
 def test_swap_under_memory_pressure(rounds, allocations, totals, small_cgroup):
@@ -220,9 +217,9 @@ def test_swap_under_memory_pressure(rounds, allocations, totals, small_cgroup):
 
 
 def test_every_path_and_every_move_ran(totals):
-    totals.update(mapper.xtsproxy_counts())
     print(dict(totals))
     wanted = ["inline", "softirq", "workqueue", "aesni", "switch", "suspend", "reload"]
     wanted += ["unplug_a_cpu", "try_to_unload", "spread", "page_calls"]
-    wanted += ["no_simd", "generic"] * disks.SOFTIRQS_CAN_LACK_THE_FPU
+    wanted += ["no_simd"] * disks.SOFTIRQS_CAN_LACK_THE_FPU
     assert [name for name in wanted if not totals[name]] == []
+    assert totals["generic"] == 0

@@ -2,8 +2,9 @@
 /*
  * For the lab's tests only: two ways to find the FPU taken, every time.
  *
- * The dm target "fpu_busy <RAM disk> <n>" completes reads, n at a time, in a
+ * The dm target "fpu_busy <RAM disk> <n> 1" completes reads, n at a time, in a
  * hard interrupt that arrives inside kernel_fpu_begin() in the last reader.
+ * With 0 for the 1, it leaves the FPU alone.
  * The cipher "xts-aes-fpu-busy" calls xtsproxy inside kernel_fpu_begin().
  *
  * Both warn if the code that they provoke changes a vector register.
@@ -42,6 +43,7 @@ static void release_fpu(const struct vectors *held)
 struct busy_disk {
 	struct dm_dev *dev;
 	unsigned int batch;
+	bool take_fpu;
 	spinlock_t lock;	/* for waiting */
 	struct bio_list waiting;
 };
@@ -77,12 +79,14 @@ static int target_end_io(struct dm_target *ti, struct bio *bio, blk_status_t *er
 		swap(irq.bios, disk->waiting);
 	spin_unlock(&disk->lock);
 
-	take_fpu(&held);
+	if (disk->take_fpu)
+		take_fpu(&held);
 	irq_work_queue(&irq.work);
 	/* The softirqs that the interrupt raises start before it returns here. */
 	while (irq_work_is_busy(&irq.work))
 		cpu_relax();
-	release_fpu(&held);
+	if (disk->take_fpu)
+		release_fpu(&held);
 	return DM_ENDIO_INCOMPLETE;
 }
 
@@ -101,9 +105,10 @@ static int target_ctr(struct dm_target *ti, unsigned int argc, char **argv)
 	if (!disk)
 		return -ENOMEM;
 
-	if (argc != 2 || kstrtouint(argv[1], 10, &disk->batch) || !disk->batch ||
+	if (argc != 3 || kstrtouint(argv[1], 10, &disk->batch) || !disk->batch ||
+	    kstrtobool(argv[2], &disk->take_fpu) ||
 	    dm_get_device(ti, argv[0], dm_table_get_mode(ti->table), &disk->dev)) {
-		ti->error = "Give a RAM disk and a count of reads";
+		ti->error = "Give a RAM disk, a count of reads, and 0 or 1";
 		kfree(disk);
 		return -EINVAL;
 	}

@@ -50,4 +50,59 @@ static __always_inline bool crypt_bio_cache_needs_task(void)
 	return !(probe.bi_opf & REQ_ALLOC_CACHE);
 }
 
+/* A way to have kcryptd_bh() called in a softirq on this CPU. */
+struct crypt_bh;
+static void kcryptd_bh(struct crypt_bh *bh);
+
+/* This macro came with BH workqueues, which have none of their own. */
+#ifdef from_work
+struct crypt_bh {
+	struct work_struct work;
+};
+
+static void crypt_bh_run(struct work_struct *work)
+{
+	kcryptd_bh(container_of(work, struct crypt_bh, work));
+}
+
+static void crypt_bh_init(struct crypt_bh *bh)
+{
+	INIT_WORK(&bh->work, crypt_bh_run);
+}
+
+static void crypt_bh_schedule(struct crypt_bh *bh)
+{
+	queue_work(system_bh_wq, &bh->work);
+}
+
+static void crypt_bh_cancel(struct crypt_bh *bh)
+{
+	cancel_work_sync(&bh->work);
+}
+#else
+struct crypt_bh {
+	struct tasklet_struct tasklet;
+};
+
+static void crypt_bh_run(struct tasklet_struct *tasklet)
+{
+	kcryptd_bh(container_of(tasklet, struct crypt_bh, tasklet));
+}
+
+static void crypt_bh_init(struct crypt_bh *bh)
+{
+	tasklet_setup(&bh->tasklet, crypt_bh_run);
+}
+
+static void crypt_bh_schedule(struct crypt_bh *bh)
+{
+	tasklet_schedule(&bh->tasklet);
+}
+
+static void crypt_bh_cancel(struct crypt_bh *bh)
+{
+	tasklet_kill(&bh->tasklet);
+}
+#endif
+
 #endif

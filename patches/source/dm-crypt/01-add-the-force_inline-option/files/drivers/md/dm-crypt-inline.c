@@ -5,6 +5,7 @@
  */
 
 #include <linux/interrupt.h>
+#include <linux/kernel_stat.h>
 #include <linux/string_helpers.h>
 #include <asm/simd.h>
 
@@ -38,13 +39,17 @@ struct crypt_path_stats {
 };
 
 /*
- * The reads that completed in interrupts on one CPU. The tasklet belongs to
- * the module, so it outlives every bio and every target.
+ * The reads that completed in interrupts on one CPU. This belongs to the
+ * module, so it outlives every bio and every target.
  */
 struct crypt_bh_queue {
 	struct llist_head incoming;
-	struct llist_node *backlog;	/* oldest first; for the tasklet alone */
-	struct tasklet_struct tasklet;
+	struct crypt_bh bh;
+
+	/* For kcryptd_bh() alone. */
+	struct llist_node *ready;	/* oldest first */
+	unsigned int pass;		/* of the softirq, when it last ran */
+	unsigned int bytes;		/* decrypted in that pass */
 };
 
 static DEFINE_PER_CPU(struct crypt_bh_queue, crypt_bh_queues);
@@ -106,24 +111,40 @@ static void crypt_release_slot(struct dm_crypt_io *io)
 	}
 }
 
+static void kcryptd_to_workqueue(struct dm_crypt_io *io)
+{
+	INIT_WORK(&io->work, kcryptd_crypt);
+	queue_work(io->cc->crypt_queue, &io->work);
+}
+
 static void kcryptd_inline_to_workqueue(struct dm_crypt_io *io, enum crypt_path path)
 {
 	this_cpu_inc(io->cc->inl.path_stats->bios[path]);
 	io->inl.nowait = false;
-	INIT_WORK(&io->work, kcryptd_crypt);
-	queue_work(io->cc->crypt_queue, &io->work);
+	kcryptd_to_workqueue(io);
+}
+
+/*
+ * With no_read_workqueue, the stock driver for xts(aes) queues what it cannot
+ * do with SIMD registers. xtsproxy cannot, and would use tables.
+ */
+static bool kcryptd_queue_for_xtsproxy(struct dm_crypt_io *io)
+{
+	if (likely(!io->cc->inl.xtsproxy || may_use_simd()))
+		return false;
+
+	kcryptd_to_workqueue(io);
+	return true;
 }
 
 static void kcryptd_inline_read(struct dm_crypt_io *io, enum crypt_path path)
 {
 	/*
-	 * Without SIMD registers an asynchronous software cipher would hand
-	 * each sector to cryptd. One work item for the whole bio is cheaper.
-	 * A synchronous one may take the registers without asking, which is
-	 * legal in any softirq except on a CPU that is going offline.
+	 * Without SIMD registers, a synchronous cipher falls back to table
+	 * lookups, which leak the key through the cache. An asynchronous one
+	 * hands each sector to cryptd, where one work item is cheaper.
 	 */
-	if ((io->cc->inl.cipher_async || unlikely(cpu_is_offline(raw_smp_processor_id()))) &&
-	    !may_use_simd()) {
+	if (!may_use_simd()) {
 		kcryptd_inline_to_workqueue(io, CRYPT_PATH_NO_SIMD);
 		return;
 	}
@@ -134,30 +155,37 @@ static void kcryptd_inline_read(struct dm_crypt_io *io, enum crypt_path path)
 }
 
 /*
- * Decrypt at most DM_CRYPT_BULK_SIZE, which any one bio here is below. Between
+ * Decrypt at most DM_CRYPT_BULK_SIZE, which any one bio here is below, in one
+ * pass of the softirq. A BH workqueue can call us several times in it. Between
  * passes the other softirqs run, and the core moves a long burst to ksoftirqd.
  */
-static void kcryptd_bh(struct tasklet_struct *t)
+static void kcryptd_bh(struct crypt_bh *bh)
 {
-	struct crypt_bh_queue *q = from_tasklet(q, t, tasklet);
-	unsigned int bytes = 0;
+	unsigned int pass = kstat_softirqs_cpu(TASKLET_SOFTIRQ, smp_processor_id());
+	struct crypt_bh_queue *q = container_of(bh, struct crypt_bh_queue, bh);
 
-	if (!q->backlog)
-		q->backlog = llist_reverse_order(llist_del_all(&q->incoming));
+	if (q->pass != pass) {
+		q->pass = pass;
+		q->bytes = 0;
+	}
 
-	while (q->backlog) {
-		struct dm_crypt_io *io = llist_entry(q->backlog, struct dm_crypt_io, inl.bh_node);
+	if (!q->ready)
+		q->ready = llist_reverse_order(llist_del_all(&q->incoming));
 
-		bytes += io->base_bio->bi_iter.bi_size;
-		if (bytes > DM_CRYPT_BULK_SIZE)
+	while (q->ready) {
+		struct dm_crypt_io *io = llist_entry(q->ready, struct dm_crypt_io, inl.bh_node);
+		unsigned int size = io->base_bio->bi_iter.bi_size;
+
+		if (q->bytes + size > DM_CRYPT_BULK_SIZE)
 			break;
 
-		q->backlog = q->backlog->next;
+		q->bytes += size;
+		q->ready = q->ready->next;
 		kcryptd_inline_read(io, CRYPT_PATH_SOFTIRQ);
 	}
 
-	if (q->backlog || !llist_empty(&q->incoming))
-		tasklet_schedule(t);
+	if (q->ready || !llist_empty(&q->incoming))
+		crypt_bh_schedule(bh);
 }
 
 /*
@@ -186,7 +214,7 @@ static void kcryptd_force_inline(struct dm_crypt_io *io)
 		struct crypt_bh_queue *q = this_cpu_ptr(&crypt_bh_queues);
 
 		llist_add(&io->inl.bh_node, &q->incoming);
-		tasklet_schedule(&q->tasklet);
+		crypt_bh_schedule(&q->bh);
 	}
 }
 
@@ -281,7 +309,7 @@ static int crypt_inline_ctr(struct dm_target *ti)
 
 	sema_init(&cc->inl.write_slots,
 		  min_t(int, 2 * num_online_cpus(), DM_CRYPT_MAX_WRITE_SLOTS));
-	cc->inl.cipher_async = crypt_cipher_is_async(cc);
+	cc->inl.xtsproxy = strstr(crypto_tfm_alg_driver_name(crypt_base_tfm(cc)), "xtsproxy");
 
 	cc->inl.path_stats = alloc_percpu(struct crypt_path_stats);
 	if (!cc->inl.path_stats) {
@@ -325,7 +353,7 @@ static void __init crypt_inline_init(void)
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		tasklet_setup(&per_cpu(crypt_bh_queues, cpu).tasklet, kcryptd_bh);
+		crypt_bh_init(&per_cpu(crypt_bh_queues, cpu).bh);
 }
 
 static void __exit crypt_inline_exit(void)
@@ -334,5 +362,5 @@ static void __exit crypt_inline_exit(void)
 
 	/* The pass that ended the last bio may still be on its way out. */
 	for_each_possible_cpu(cpu)
-		tasklet_kill(&per_cpu(crypt_bh_queues, cpu).tasklet);
+		crypt_bh_cancel(&per_cpu(crypt_bh_queues, cpu).bh);
 }

@@ -17,7 +17,7 @@ struct dm_crypt_io;
 /* For each target. */
 struct crypt_inline {
 	bool in_table;		/* the table has the option */
-	bool cipher_async;	/* the cipher may complete requests later */
+	bool xtsproxy;		/* the cipher is that, or is built on it */
 	struct semaphore write_slots;	/* for queued writes, until they go to the disk */
 	unsigned long stream_end;	/* a hint: the sector after the last of those */
 	struct crypt_path_stats __percpu *path_stats;
@@ -39,6 +39,7 @@ static void crypt_inline_dtr(struct crypt_config *cc);
 static void crypt_inline_status(struct crypt_config *cc, char *result, unsigned int maxlen);
 static void crypt_inline_map(struct crypt_config *cc, struct bio *bio);
 static void kcryptd_force_inline(struct dm_crypt_io *io);
+static bool kcryptd_queue_for_xtsproxy(struct dm_crypt_io *io);
 static bool crypt_in_completion(struct convert_context *ctx);
 static bool crypt_may_wait(struct convert_context *ctx);
 static void crypt_release_slot(struct dm_crypt_io *io);
