@@ -60,7 +60,6 @@ EVENTS = {
         lambda peer, _: (send_reset(peer, _), peer.socket.close()),
         "Ofo",
     ),
-    "cover": (out_of_order, lambda peer, _: peer.send(START + 2, MSS), "Covered"),
     "reset": (in_flight, send_reset, "Send"),
     "abort": (in_flight, lambda peer, _: abort(peer), "Send"),
     "ack": (repaired, lambda _, flight: flight.acknowledge(), "Acked"),

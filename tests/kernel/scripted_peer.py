@@ -63,12 +63,6 @@ def assert_sliced_and_evicted(counts):
     assert all(counts[name] for name in names)
 
 
-def assert_packed_and_drained(counts):
-    names = [f"TCPCollapse{what}" for what in ("OfoPacked", "OfoDrain", "PurgeCovered")]
-    print({name: counts[name] for name in names})
-    assert all(counts[name] for name in names)
-
-
 @contextlib.contextmanager
 def own_namespace():
     """A new network namespace, for this thread and the programs that it starts."""
@@ -84,18 +78,24 @@ def drops():
     return {name: count for name, count in counters().items() if name in DROPS and count}
 
 
+def pending():
+    """How many bytes of this namespace the worker has yet to free."""
+    now = counters()
+    return now["TCPCollapsePurgeQueued"] - now["TCPCollapsePurgeDone"]
+
+
 def await_purges():
     """Return the counters once the worker has nothing left of this namespace."""
     deadline = time.monotonic() + 60
-    while (now := counters())["TCPCollapsePurgeQueued"] != now["TCPCollapsePurgeDone"]:
+    while pending():
         assert time.monotonic() < deadline, "the worker did not finish"
         time.sleep(0.01)
-    return now
+    return counters()
 
 
 def purges():
     """How many of each kind there have been."""
-    kinds = ("Receive", "Ofo", "Send", "Acked", "Covered", "Denied")
+    kinds = ("Receive", "Ofo", "Send", "Acked", "Denied")
     now = await_purges()
     return {kind: count for kind in kinds if (count := now[f"TCPCollapsePurge{kind}"])}
 
@@ -109,6 +109,10 @@ class Connection(Peer):
         set_sysctl("tcp_adv_win_scale", 4)
         self.small_length = 100
         self.segments = self.small_end = 0
+
+    def renew_socket(self, protocol=0):
+        self.socket.close()
+        self.socket = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, proto=protocol)
 
     def send(self, offset, length, flags=0):
         self.segments += 1

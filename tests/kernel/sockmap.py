@@ -13,6 +13,7 @@ from booted import KERNEL
 SYS_BPF = 321
 MAP_CREATE, MAP_UPDATE_ELEM, PROG_LOAD, PROG_ATTACH, MAP_DELETE_ELEM = 0, 2, 5, 8, 3
 MAP_TYPE_SOCKMAP, PROG_TYPE_SK_SKB, SK_SKB_VERDICT = 15, 14, 38
+SK_SKB_STREAM_VERDICT = 5
 RETURN_SK_PASS = struct.pack("BBhiBBhi", 0xB7, 0, 0, 1, 0x95, 0, 0, 0)
 AVAILABLE = KERNEL >= (5, 13)
 
@@ -36,7 +37,9 @@ def bpf(command, layout, *fields):
 def holding(sock):
     sockmap = bpf(MAP_CREATE, "IIII", MAP_TYPE_SOCKMAP, 4, 4, 1)
     program = bpf(PROG_LOAD, "IIQQ", PROG_TYPE_SK_SKB, 2, RETURN_SK_PASS, b"GPL")
-    bpf(PROG_ATTACH, "III", sockmap, program, SK_SKB_VERDICT)
+    bpf(
+        PROG_ATTACH, "III", sockmap, program, SK_SKB_VERDICT if AVAILABLE else SK_SKB_STREAM_VERDICT
+    )
     bpf(MAP_UPDATE_ELEM, "IQQ", sockmap, bytes(4), struct.pack("I", sock.fileno()))
     yield
     bpf(MAP_DELETE_ELEM, "IQ", sockmap, bytes(4))

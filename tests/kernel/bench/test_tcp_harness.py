@@ -106,8 +106,8 @@ def test_calibration_measures_both_kinds_of_stall():
 
 @needs_kfunc
 def test_an_event_of_a_flow_and_of_the_scripted_peer_reach_their_paths():
-    cases = [Case("reset", 1, "ours", 1), Case("fill", 4, "ours", 1)]
+    cases = [Case("reset", 1, "ours", 1), Case("fill-tun", 1, "ours", 1)]
     reset, fill = measuring.measure(EventSettings(cases))["runs"]
     assert reset["sender_ns"] > 0 < reset["receiver_ns"]
     assert fill["receiver_ns"] > 0
-    assert fill["counters"]["TcpExtTCPCollapseOfoDrain"] == 1
+    assert fill["counters"]["TcpExtTCPCollapseOfoPacked"] > 0

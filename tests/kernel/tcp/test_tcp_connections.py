@@ -3,21 +3,16 @@
 
 import contextlib
 import ctypes
-import hashlib
 import json
 import select
-import socket
-import struct
 
 import pytest
 
 from booted import KERNEL
 from nostall.process import run
-from nostall_bench.tcp.peer import MSS, RST, STREAM, SYN, WARM_UP
+from nostall_bench.tcp.peer import MSS, RST, STREAM, WARM_UP
+from readers import MAPPING, Subflow
 from scripted_peer import BUFFER, CLONE_NEWNET, LIMIT, Connection, counters, drops, set_limit
-
-MAPPING = 10_000
-MPTCP_KEY = bytes(range(8))
 
 
 def test_both_directions_full(connection):
@@ -80,27 +75,6 @@ def test_a_socket_follows_the_limit_of_its_own_namespace(connection):
             assert (each.memory > BUFFER // 2) == sliced
             each.finish(end)
     assert counters()["TCPCollapseSlice"] == 0
-
-
-class Subflow(Connection):
-    """Each segment repeats the mapping that it lies in, and does not reach past its end."""
-
-    def __init__(self):
-        super().__init__()
-        self.socket.close()
-        self.socket = socket.socket(proto=socket.IPPROTO_MPTCP)
-        self.socket.setblocking(False)
-
-    def would_merge(self, start, length):
-        return start % MAPPING and super().would_merge(start, length)
-
-    def packet(self, offset, length, flags=0, options=b""):
-        if flags & SYN:
-            return super().packet(offset, 0, flags, options + bytes([30, 12, 1, 1]) + MPTCP_KEY)
-        start = offset - offset % MAPPING
-        number = int.from_bytes(hashlib.sha256(MPTCP_KEY).digest()[-8:]) + 1 + start
-        dss = struct.pack("!BBBBIQIHH", 30, 22, 0x20, 0x0D, 0, number, 1 + start, MAPPING, 0x0101)
-        return super().packet(offset, min(length, start + MAPPING - offset), flags, dss)
 
 
 @pytest.mark.parametrize("hole", [0, 100], ids=["in-order", "out-of-order"])

@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Above the limit, a worker frees large queues. All of it stays charged, and comes back."""
+"""Above the limit, a worker frees large queues. All of it comes back, and little can wait."""
 
 import contextlib
 import copy
-import gc
 import os
 import socket
 import struct
@@ -12,11 +11,19 @@ from pathlib import Path
 
 import pytest
 
-import tcp_memory
 from nostall.sysctl.host import live
+from nostall_bench.tcp.flight import Flight
 from nostall_bench.tcp.peer import FIN, MSS, RST
 from purge_events import EVENTS, SIZE, START, out_of_order, unread
-from scripted_peer import Connection, await_purges, counters, own_namespace, purges, set_limit
+from scripted_peer import (
+    Connection,
+    await_purges,
+    counters,
+    own_namespace,
+    pending,
+    purges,
+    set_limit,
+)
 from workers import worker_held_up
 
 SO_EE_ORIGIN_ZEROCOPY = 5
@@ -24,23 +31,10 @@ SECOND_CPU = Path("/sys/devices/system/cpu/cpu1/online")
 
 
 @pytest.fixture
-def memory_returns():
-    gc.collect()
-    start = tcp_memory.settled()
-    yield start
-    tcp_memory.returns_to(start)
-
-
-@pytest.fixture
 def peer(memory_returns, netns):
     set_limit(1)
     with contextlib.closing(Connection()) as made:
         yield made
-
-
-def pending():
-    now = counters()
-    return now["TCPCollapsePurgeQueued"] - now["TCPCollapsePurgeDone"]
 
 
 @pytest.mark.parametrize("event", EVENTS)
@@ -51,7 +45,7 @@ def test_a_large_queue_goes_to_the_worker(peer, event):
 
 
 @pytest.mark.parametrize("limit", [0, 4 * SIZE], ids=["limit off", "under the limit"])
-@pytest.mark.parametrize("event", ["close", "fin", "cover", "reset", "ack"])
+@pytest.mark.parametrize("event", ["close", "fin", "reset", "ack"])
 def test_other_queues_are_freed_as_ever(peer, event, limit):
     set_limit(limit)
     fill, happen, _ = EVENTS[event]
@@ -84,7 +78,7 @@ def test_a_disconnected_socket_can_be_used_while_its_old_queue_is_pending(peer):
     unread(peer)
     with worker_held_up():
         peer.disconnect()
-        assert peer.memory > SIZE // 2
+        assert (peer.memory, pending() > SIZE // 2) == (0, True)
         peer.connect(SIZE, warm_up=MSS)
     peer.finish(START)
     await_purges()
@@ -100,33 +94,12 @@ def test_zero_copy_completions_arrive(peer, event):
     assert struct.unpack_from("4xB3xII", error) == (SO_EE_ORIGIN_ZEROCOPY, 0, 0)
 
 
-@pytest.mark.parametrize("event", ["close", "fin", "reset", "ack"])
-def test_what_is_pending_still_counts_in_tcp_mem(peer, memory_returns, event):
-    fill, happen, _ = EVENTS[event]
-    filled = fill(peer)
-    tcp_memory.in_use()  # its files are then in memory
-    with worker_held_up():
-        happen(peer, filled)
-        pages = tcp_memory.in_use()[1] - memory_returns[1]
-        assert pending()
-    assert pages * 4096 > 0.9 * SIZE
-
-
-@pytest.fixture
-def set_tcp_mem():
-    """A function, as only the first namespace can see it."""
-    with live.path_of("net.ipv4.tcp_mem").open("r+b", buffering=0) as file:
-        before = file.read()
-        yield lambda size: os.pwrite(file.fileno(), b"%d " % (size // 4096) * 3, 0)
-        os.pwrite(file.fileno(), before, 0)
-
-
-def test_a_close_does_not_use_up_the_bound_that_its_other_queue_needs(set_tcp_mem, peer):
-    unread(peer)
-    peer.fill_with_gaps(peer.accepted + 1, 2 * SIZE)
-    set_tcp_mem(4 * SIZE)
-    peer.socket.close()
-    assert purges() == {"Receive": 1, "Ofo": 1}
+def test_an_ack_of_many_tiny_writes_is_large(peer):
+    flight = Flight(peer)
+    flight.launch_small_writes(100_000, 100)
+    flight.acknowledge()
+    assert purges() == {"Acked": 1}
+    assert flight.unacknowledged == 0
 
 
 def test_a_loop_of_resets_cannot_outrun_the_worker(set_tcp_mem, peer):
@@ -140,7 +113,7 @@ def test_a_loop_of_resets_cannot_outrun_the_worker(set_tcp_mem, peer):
             other.send(START, 0, RST)
             other.socket.close()
         most = pending()
-    assert bound <= most < bound + 2.2 * SIZE
+    assert bound <= most < bound + 1.1 * SIZE
     assert purges()["Denied"]
 
 

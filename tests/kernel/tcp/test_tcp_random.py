@@ -4,7 +4,7 @@
 import contextlib
 import random
 
-from scripted_peer import Connection, assert_packed_and_drained, assert_sliced_and_evicted, counters
+from scripted_peer import Connection, assert_sliced_and_evicted, counters
 from segment_script import Script
 
 
@@ -18,4 +18,4 @@ def test_the_reader_gets_what_the_model_says(netns):
             script.finish()
             peer.disconnect()
     assert_sliced_and_evicted(counters())
-    assert_packed_and_drained(counters())
+    assert counters()["TCPCollapseOfoPacked"]

@@ -1,23 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Every way of taking data from a socket, with slices between the reads."""
 
-import contextlib
-import ctypes
 import fcntl
 import mmap
-import os
 import select
 import socket
-import struct
 
 import pytest
 
+import readers
 import sockmap
 from nostall_bench.tcp.peer import MSS, STREAM, URG, WARM_UP
-from scripted_peer import BUFFER, TLS_RX, TLS_TX, counters, drops, set_limit, start_tls
+from scripted_peer import BUFFER, TLS_RX, counters, drops, set_limit, start_tls
 
 SIOCATMARK = 0x8905
-TCP_ZEROCOPY_RECEIVE = 35
 
 
 def slice_between_reads(connection, size=3333):
@@ -41,51 +37,26 @@ def test_peek(connection):
 
 
 def test_splice_keeps_its_pages_while_their_skbs_are_collapsed(connection):
-    out, into = os.pipe()
-
-    def splice(size):
-        count = os.splice(connection.socket.fileno(), into, size)
+    def slice_the_queue():
         if counters()["TCPCollapseSlice"] < 8:
             connection.fill()
             connection.overflow()
-        return os.read(out, count)
 
-    connection.receive = splice
-    slice_between_reads(connection)
-    os.close(out)
-    os.close(into)
+    with readers.splicing(connection.socket, slice_the_queue) as connection.receive:
+        slice_between_reads(connection)
 
 
 def test_zero_copy_receive(connection):
-    area = mmap.mmap(connection.socket.fileno(), 1 << 16, prot=mmap.PROT_READ)
-    view = (ctypes.c_void_p * 16)()
-    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(area), view, 0)  # for its address
     mapped = []
-
-    def map_or_copy(size):
-        request = ctypes.create_string_buffer(struct.pack("QII", view[0], len(area), 0))
-        arguments = (
-            socket.IPPROTO_TCP,
-            TCP_ZEROCOPY_RECEIVE,
-            request,
-            ctypes.byref(ctypes.c_int(16)),
-        )
-        assert ctypes.CDLL(None).getsockopt(connection.socket.fileno(), *arguments) == 0
-        _, length, unmappable = struct.unpack("QII", request[:16])
-        mapped.append(length)
-        return area[:length] if length else connection.socket.recv(min(size, unmappable or 1))
-
-    connection.receive = map_or_copy
-    for _ in range(4):
-        connection.send_small(20, length=mmap.PAGESIZE)
-        connection.fill()
-        end = connection.overflow()
-        assert connection.read(3333) > 0
-    connection.finish(end)
+    with readers.mapping(connection.socket, mapped.append) as connection.receive:
+        for _ in range(4):
+            connection.send_small(20, length=mmap.PAGESIZE)
+            connection.fill()
+            end = connection.overflow()
+            assert connection.read(3333) > 0
+        connection.finish(end)
     assert counters()["TCPCollapseSliceFreed"] > 0
     assert sum(mapped) > 0
-    ctypes.pythonapi.PyBuffer_Release(view)
-    area.close()
 
 
 @pytest.mark.parametrize("inline", [False, True])
@@ -107,23 +78,9 @@ def test_urgent_data_inside_a_slice(connection, inline):
     connection.finish(end)
 
 
-def tls_records(plaintext):
-    """As the kernel's own sender makes them."""
-    with socket.create_server(("192.0.2.1", 0)) as listener, contextlib.ExitStack() as stack:
-        sender = stack.enter_context(socket.create_connection(listener.getsockname()))
-        wire = stack.enter_context(listener.accept()[0].makefile("rb"))
-        start_tls(sender, TLS_TX)
-        records = b""
-        for start in range(0, len(plaintext), 10_000):
-            sender.sendall(plaintext[start : start + 10_000])
-            header = wire.read(5)
-            records += header + wire.read(int.from_bytes(header[3:]))
-    return records
-
-
 def test_ktls(connection):
     plaintext = STREAM[:1_000_000]
-    connection.stream = STREAM[:WARM_UP] + tls_records(plaintext)
+    connection.stream = STREAM[:WARM_UP] + readers.tls_records(plaintext)
     start_tls(connection.socket, TLS_RX)
     received = b""
     while connection.accepted < len(connection.stream):
@@ -138,8 +95,6 @@ def test_ktls(connection):
 
 @sockmap.needed
 def test_sockmap_takes_the_cursors_skb(connection, slices):
-    # Too long to need an overlap, whose bytes any kernel's sockmap would deliver twice.
-    connection.small_length = 320
     connection.fill()
     connection.overflow()
     with sockmap.holding(connection.socket):

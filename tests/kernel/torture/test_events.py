@@ -1,20 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Large queues that are left behind, while allocations fail and namespaces and CPUs go."""
+"""Large queues that are left behind, while allocations fail and namespaces, cgroups and CPUs go."""
 
 import contextlib
 from collections import Counter
 
+import memory_cgroup
 import tcp_memory
 from chaos import SECOND_CPU
 from purge_events import EVENTS
 from scripted_peer import Connection, counters, own_namespace, set_limit
 
-WANTED = ("Receive", "Ofo", "Send", "Acked", "Covered", "Denied")
+WANTED = ("Receive", "Ofo", "Send", "Acked", "Denied")
 
 
 def one_event(name, percent, allocations):
     fill, happen, _ = EVENTS[name]
-    with own_namespace(), contextlib.closing(Connection()) as peer:
+    with (
+        memory_cgroup.hierarchy() as root,
+        memory_cgroup.created(root) as cgroup,
+        own_namespace(),
+        contextlib.closing(Connection()) as peer,
+    ):
+        with cgroup.entered():
+            peer.renew_socket()
         set_limit(1)
         filled = fill(peer)
         allocations.fail(percent)

@@ -1,28 +1,39 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Random segments from the scripted peer, with allocations failing."""
+"""Random segments from the scripted peer, with allocations failing and a cgroup full."""
 
 import contextlib
 
+import memory_cgroup
 import tcp_memory
-from scripted_peer import Connection, assert_packed_and_drained, assert_sliced_and_evicted, counters
+from scripted_peer import Connection, assert_sliced_and_evicted, counters
 from segment_script import Script
 
 
 def test_the_reader_gets_what_the_model_says(netns, rounds, allocations):
     start, count = tcp_memory.in_use(), 0
-    with contextlib.closing(Connection()) as peer:
+    with (
+        memory_cgroup.hierarchy() as root,
+        memory_cgroup.created(root) as cgroup,
+        contextlib.closing(Connection()) as peer,
+    ):
+        with cgroup.entered():
+            peer.renew_socket()
         for choose in rounds(0.16):
             script = Script(peer, choose)
             for _ in range(choose.randint(10, 60)):
                 allocations.fail(choose.choice([0, 0, 2, 20]))
+                cgroup.limit(choose.choice(["max", "max", cgroup.used]))
                 script.step()
                 if choose.random() < 0.05:
                     script.squeeze()
             allocations.fail(0)
+            cgroup.limit("max")
             script.finish()
             peer.disconnect()
             count += 1
-    print(f"{count} scripted connections")
+        times_full = cgroup.times_full
+    print(f"{count} scripted connections, whose cgroup was full {times_full} times")
+    assert times_full
     assert_sliced_and_evicted(counters())
-    assert_packed_and_drained(counters())
+    assert counters()["TCPCollapseOfoPacked"]
     tcp_memory.returns_to(start)

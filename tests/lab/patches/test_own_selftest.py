@@ -25,4 +25,4 @@ def test_it_builds_with_its_makefile_and_passes(series, tmp_path, monkeypatch):
     )
     print(output.getvalue().decode())
     assert status == 0
-    assert b"pass:4 fail:0" in output.getvalue()
+    assert b"pass:6 fail:0" in output.getvalue()

@@ -15,18 +15,48 @@ static u32 tcp_pack_headlen(u32 len)
 	return rest <= SKB_WITH_OVERHEAD(PAGE_SIZE / 2) ? rest : 0;
 }
 
-/* About what tcp_pack_alloc() will take, to spare hopeless allocations. The
+/* The allocation that holds @headlen bytes, before it is rounded up. */
+static u32 tcp_pack_head_size(u32 headlen)
+{
+	return SKB_DATA_ALIGN(headlen) +
+	       SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+}
+
+/* How much of @len goes in the next skb. A head is a power of two, and so is a
+ * page. Rather than leave 4 KiB of either empty, which takes larger pages, fill
+ * a head of half the size and leave the rest to another skb.
+ */
+static u32 tcp_pack_next_len(u32 len)
+{
+	u32 rest, size;
+
+	len = min_t(u32, len, TCP_PACK_LEN);
+	rest = len % PAGE_SIZE;
+	size = tcp_pack_head_size(rest);
+	if (PAGE_SIZE <= SZ_4K ||
+	    min_t(u32, roundup_pow_of_two(size), PAGE_SIZE) - rest < SZ_4K)
+		return len;
+
+	return len - rest + SKB_WITH_OVERHEAD(rounddown_pow_of_two(size));
+}
+
+/* About what packing @len bytes will take, to spare hopeless allocations. The
  * smallest head differs between kernels, and is within 1 KiB.
  */
 static u32 tcp_pack_estimate(u32 len)
 {
-	u32 headlen = tcp_pack_headlen(len);
-	u32 head = SKB_DATA_ALIGN(headlen) +
-		   SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	u32 truesize = 0;
 
-	return SKB_DATA_ALIGN(sizeof(struct sk_buff)) +
-	       roundup_pow_of_two(max_t(u32, head, SZ_1K)) +
-	       PAGE_ALIGN(len - headlen);
+	while (len) {
+		u32 part = tcp_pack_next_len(len);
+		u32 headlen = tcp_pack_headlen(part);
+		u32 head = max_t(u32, tcp_pack_head_size(headlen), SZ_1K);
+
+		truesize += SKB_DATA_ALIGN(sizeof(struct sk_buff)) +
+			    roundup_pow_of_two(head) + PAGE_ALIGN(part - headlen);
+		len -= part;
+	}
+	return truesize;
 }
 
 /* An skb of @len bytes, yet to be filled. It needs only single pages. */
@@ -65,7 +95,7 @@ static bool tcp_pack_prepare(const struct tcp_run *run,
 	while (before(seq, run->end)) {
 		struct sk_buff *skb;
 
-		skb = tcp_pack_alloc(min_t(u32, run->end - seq, TCP_PACK_LEN));
+		skb = tcp_pack_alloc(tcp_pack_next_len(run->end - seq));
 		if (!skb)
 			return false;
 

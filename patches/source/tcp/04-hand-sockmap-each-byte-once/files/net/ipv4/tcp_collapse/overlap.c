@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Cutting off what a reader that takes whole skbs has had already. */
+
+#include <net/tcp_collapse.h>
+
+/* A copy of @skb without its first @seen bytes. The pages are shared. */
+static struct sk_buff *tcp_skb_rest(struct sk_buff *skb, u32 seen)
+{
+	/* pskb_extract() cannot start at the end, where only a FIN is new. */
+	struct sk_buff *rest = pskb_extract(skb, seen < skb->len ? seen : 0,
+					    skb->len - seen, GFP_ATOMIC);
+
+	if (!rest)
+		return NULL;
+
+	TCP_SKB_CB(rest)->seq += seen;
+	/* The headers stayed behind. */
+	skb_reset_mac_header(rest);
+	skb_reset_network_header(rest);
+	skb_reset_transport_header(rest);
+	return rest;
+}
+
+/**
+ * __tcp_collapse_cut_overlap - replace the head of the receive queue by its rest
+ * @sk: the locked socket
+ * @skb: that head
+ * @seen: how much of it to cut off, at most its length
+ *
+ * Return: the new head, which is not charged and which the caller must dequeue.
+ * NULL if there was no memory, and then nothing has changed.
+ */
+struct sk_buff *__tcp_collapse_cut_overlap(struct sock *sk, struct sk_buff *skb,
+					   u32 seen)
+{
+	struct sk_buff *rest = tcp_skb_rest(skb, seen);
+
+	if (rest) {
+		__skb_unlink(skb, &sk->sk_receive_queue);
+		__kfree_skb(skb);
+		__skb_queue_head(&sk->sk_receive_queue, rest);
+	}
+	return rest;
+}
