@@ -50,6 +50,11 @@ class Settings:
         return "loads the CPUs"
 
     @property
+    def in_user_mode_linux(self) -> bool:
+        """If so, it runs in a guest of that kind, and neither here nor in QEMU."""
+        return False
+
+    @property
     def load_seconds(self) -> int:
         """About how long a run takes. A guest's deadline follows from it."""
         return 60

@@ -20,10 +20,15 @@ LONGEST_FIGURE = 20
 SHORT_HEADING = 9
 
 
+REAL_CPU = "real CPU's clock"
+
+
 def clock(result: AnyResult) -> str:
     environment = result["environment"]
     if environment["clock"] == "instructions":
         return "instruction clock"
+    if environment["clock"] == "real-cpu":
+        return REAL_CPU
     return "emulated wall clock" if environment["accelerator"] == "tcg" else "wall clock"
 
 
@@ -33,18 +38,22 @@ def clock_terms(result: AnyResult) -> list[Term]:
         "knows nothing of caches or of a second CPU, so a real machine's times will differ.",
         "emulated wall clock": "Real time, but on a CPU that QEMU emulates, which is far slower "
         "and noisier than a real one.",
+        REAL_CPU: "The kernel ran as a program, User-Mode Linux, on the machine's own CPU and "
+        "memory. It timed itself, from one chance to switch tasks to the next.",
     }
     return [Term(name, meaning) for name, meaning in meanings.items() if name == clock(result)]
 
 
 def is_emulated(result: AnyResult) -> bool:
-    return clock(result) != "wall clock"
+    return clock(result) not in ("wall clock", REAL_CPU)
 
 
 def describe_machine(result: AnyResult) -> str:
     environment = result["environment"]
     cpus = f"{environment['cpus']} CPU{'' if environment['cpus'] == 1 else 's'}"
     guest = " in QEMU" if environment["accelerator"] else ""
+    if clock(result) == REAL_CPU:
+        guest = f" as a program, on {environment['cpu']}"
     label = f"{environment['label']}: " if environment.get("label") else ""
     return f"{label}Linux {environment['kernel']}{guest}, {cpus}, {clock(result)}"
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running a harness in the lab's guest."""
 
+import functools
 import json
 import os
 import sys
@@ -10,8 +11,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from io import BytesIO
 from typing import Any
 
+from nostall import environment
 from nostall.errors import NostallError
 from nostall.lab.build import Kernel, current_kernel
+from nostall.lab.user_mode import build as user_mode_build
+from nostall.lab.user_mode import guest as user_mode_guest
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
 from nostall.proc import ram
@@ -53,6 +57,18 @@ def measure(settings: Settings, series: str, flavour: str, clock: str, keep: Kee
         _measure_in_guest(kernel, machine, settings, label_and_keep)
 
 
+def measure_in_user_mode(settings: Settings, keep: Keep) -> None:
+    program = user_mode_build.current_program()
+
+    def label_and_keep(part: AnyResult) -> None:
+        # The guest's /proc/cpuinfo names no model.
+        part["environment"]["cpu"] = environment.describe()["cpu"]
+        part["environment"].update({"flavour": user_mode_build.FLAVOUR, "build": program.name})
+        keep(part)
+
+    _run(functools.partial(user_mode_guest.run_in_guest, program), settings, label_and_keep)
+
+
 def _measure_side_by_side(
     kernel: Kernel, machine: Machine, shares: Sequence[Settings], keep: Keep
 ) -> None:
@@ -91,15 +107,16 @@ def _measure_in_guest(
     keep: Keep,
     cancel: threading.Event | None = None,
 ) -> None:
-    status = run_in_guest(
-        kernel,
-        machine,
+    _run(functools.partial(run_in_guest, kernel, machine, cancel=cancel), settings, keep)
+
+
+def _run(guest: Callable[..., int], settings: Settings, keep: Keep) -> None:
+    status = guest(
         measuring.command_for(settings),
         stdout=_Parts(keep),
         stderr=sys.stderr.buffer,
         # Emulation can be many times slower than the guest's own clock.
         timeout=600 + 60 * settings.load_seconds,
-        cancel=cancel,
     )
     if status:
         raise NostallError(f"the {settings.harness} harness failed in the guest: see above")

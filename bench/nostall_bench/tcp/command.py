@@ -74,6 +74,11 @@ _ROWS_OF = {
 @click.option("--cycles", type=click.IntRange(1, 100), help="How many fast and slow phases.")
 @click.option("--repeats", type=click.IntRange(1, 100), help="Runs of each row and column.")
 @click.option(
+    "--real-cpu",
+    is_flag=True,
+    help="Time the scripted events on this machine's own CPU, in User-Mode Linux. Needs no root.",
+)
+@click.option(
     "--calibrate",
     metavar="TIME",
     callback=_budget_ns,
@@ -85,6 +90,7 @@ def tcp(
     columns: tuple[str, ...],
     limit: int | None,
     buffer_mib: int | None,
+    real_cpu: bool,
     calibrate: int | None,
     **changes: Any,
 ) -> TcpSettings | CalibrationSettings | events.EventSettings:
@@ -98,19 +104,27 @@ def tcp(
     exists, it runs only what the file lacks.
 
     The suite events times losses, resets and closes under a large window. It runs by itself, with
-    no column skip, takes only --limit and --repeats, and replaces its --out.
+    no column skip, takes only --limit, --repeats and --real-cpu, and replaces its --out.
     """
     changes["buffer_bytes"] = buffer_mib and buffer_mib * MIB
     changes = {name: value for name, value in changes.items() if value is not None}
     if calibrate:
-        if suites or rows or columns or limit or changes:
+        if suites or rows or columns or limit or changes or real_cpu:
             raise click.UsageError("--calibrate chooses its own rows and limits: leave those out.")
         return CalibrationSettings(calibrate)
     if not suites and not rows:
         suites = ("natural", "matrix")
     names = dict.fromkeys([*(name for suite in suites for name in _ROWS_OF[suite]), *rows])
+    if real_cpu:
+        if set(suites) - {events.SUITE} or set(rows) - set(events.REAL_CPU_ROWS):
+            raise click.UsageError(
+                "--real-cpu runs the scripted events, up to 128 MiB: "
+                f"give --suite {events.SUITE}, or rows from {', '.join(events.REAL_CPU_ROWS)}."
+            )
+        names = dict.fromkeys(name for name in names if name in events.REAL_CPU_ROWS)
+        changes.setdefault("repeats", events.REAL_CPU_REPEATS)
     if names.keys() & events.ROWS.keys():
-        return _events(list(names), columns, limit or DEFAULT_LIMIT, changes)
+        return _events(list(names), columns, limit or DEFAULT_LIMIT, changes, real_cpu)
     return TcpSettings.for_rows(
         [_changed(ROWS[name], changes) for name in names],
         list(dict.fromkeys(columns or COLUMNS)),
@@ -119,7 +133,7 @@ def tcp(
 
 
 def _events(
-    rows: list[str], columns: tuple[str, ...], limit: int, changes: dict[str, Any]
+    rows: list[str], columns: tuple[str, ...], limit: int, changes: dict[str, Any], real_cpu: bool
 ) -> events.EventSettings:
     if set(rows) - set(events.ROWS):
         raise click.UsageError("the suite events has a result of its own: run it by itself.")
@@ -129,7 +143,7 @@ def _events(
             "leave out all that changes it but --limit and --repeats."
         )
     chosen = list(dict.fromkeys(columns or events.COLUMNS))
-    return events.EventSettings.for_rows(rows, chosen, limit, changes.get("repeats", 1))
+    return events.EventSettings.for_rows(rows, chosen, limit, changes.get("repeats", 1), real_cpu)
 
 
 def _changed(row: Row, changes: dict[str, Any]) -> Row:

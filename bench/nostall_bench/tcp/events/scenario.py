@@ -71,7 +71,9 @@ def _of_a_script(case: Case) -> tuple[Timings, Counter[str]]:
 
 
 def run(settings: EventSettings) -> Batches[Run]:
-    process.require("bpftrace", "ethtool", "ip", "nstat", "sysctl", "tc")
+    process.require("ip", "nstat", "sysctl", "tc")
+    if any(EVENTS[case.event].flow for case in settings.cases):
+        process.require("bpftrace", "ethtool")
     needed = WINDOWS_IN_MEMORY * max(case.window_mib for case in settings.cases)
     if needed * MIB > ram.total_ram():
         raise NostallError(f"this needs {needed} MiB of memory: choose smaller windows with --row")

@@ -8,41 +8,19 @@ import contextlib
 import functools
 import json
 import os
-import signal
-import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable
 
 from nostall import process
-from nostall.errors import CheckFailedError, NostallError
-from nostall.proc import counters
-from nostall_bench.net import transfer
+from nostall.errors import CheckFailedError
 from nostall_bench.tcp.card import CardPeer
+from nostall_bench.tcp.events import sending
 from nostall_bench.tcp.events.settings import Timings
-from nostall_bench.tcp.flight import Flight
-from nostall_bench.tcp.peer import FIN, MSS, RST, WARM_UP, WIRE_MSS, Peer
+from nostall_bench.tcp.events.timing import longest_hold
+from nostall_bench.tcp.peer import FIN, MSS, WARM_UP, WIRE_MSS, Peer
 
 COVERED = 65_000
-AFTERMATH_SECONDS = 1
 LARGEST_BUFFER = 2**31 - 2**24
-
-
-def longest_hold(event: Callable[[], object]) -> int:
-    waiter = transfer.script(transfer.source("nostall_bench.tcp.events", "waiter.py"))
-    with process.background(*waiter, stdout=subprocess.PIPE) as child:
-        assert child.stdout
-        if not child.stdout.readline():
-            raise NostallError("the waiter did not start: see its message above")
-        event()
-        # Reading the counters holds the CPU too, so that waits until the end.
-        time.sleep(AFTERMATH_SECONDS)
-        child.send_signal(signal.SIGUSR1)
-        longest = int(child.stdout.readline())
-    now = counters.of_process()
-    if now["TcpExtTCPCollapsePurgeQueued"] > now["TcpExtTCPCollapsePurgeDone"]:
-        raise CheckFailedError("the kernel's worker had not finished: is this machine busy?")
-    return longest
 
 
 def _expect(peer: Peer, accepted: int) -> None:
@@ -74,11 +52,25 @@ def fill(peer: Peer, window: int, length: int) -> Timings:
     return timings
 
 
-def close(peer: Peer, window: int) -> Timings:
+def _leave_unread(peer: Peer, window: int) -> None:
     _open(peer, window)
     offsets = range(WARM_UP, WARM_UP + window, WIRE_MSS)
     _send(peer, offsets, WIRE_MSS)
     _expect(peer, offsets[-1] + WIRE_MSS)
+
+
+def overflow(peer: Peer, window: int) -> Timings:
+    _leave_unread(peer, window)
+    peer.set_buffer(peer.memory - 2**16)
+    peer.window ^= 1  # TCP's fast path does not look at the buffer
+    end = peer.accepted
+    timings = _last(peer, end, WIRE_MSS)
+    _expect(peer, end + WIRE_MSS)
+    return timings
+
+
+def close(peer: Peer, window: int) -> Timings:
+    _leave_unread(peer, window)
     return Timings(receiver_ns=longest_hold(peer.socket.close))
 
 
@@ -111,25 +103,22 @@ def collapse(peer: Peer, limit: int) -> Timings:
     return Timings(receiver_ns=longest_hold(lambda: _send(peer, offsets, 3)))
 
 
-def ack(peer: Peer, window: int) -> Timings:
-    flight = Flight(peer)
-    flight.launch(window)
-    flight.acknowledge_all_but_the_first()
-    timings = Timings(sender_ns=longest_hold(flight.acknowledge))
-    if flight.unacknowledged:
-        raise CheckFailedError(f"the ACK left {flight.unacknowledged} bytes")
-    return timings
-
-
-def purge(peer: Peer, window: int) -> Timings:
-    Flight(peer).launch(window)
-    return Timings(sender_ns=longest_hold(lambda: peer.send(0, 0, RST)))
-
-
+_AT_THE_SENDER = {
+    "ack-all": sending.ack_all,
+    "purge": sending.reset,
+    "sack": sending.sack,
+    "rack": sending.rack,
+    "timeout": sending.timeout,
+}
 SCRIPTS: dict[str, Callable[[Peer, int], Timings]] = {
+    **_AT_THE_SENDER,
+    **{
+        f"{name}-small": functools.partial(script, small=True)
+        for name, script in _AT_THE_SENDER.items()
+    },
+    "ack": sending.ack_after_loss,
+    "overflow": overflow,
     "fill": functools.partial(fill, length=CardPeer.LONGEST),
-    "ack": ack,
-    "purge": purge,
     "fill-tun": functools.partial(fill, length=WIRE_MSS),
     "close-tun": close,
     "fin": fin,

@@ -3,45 +3,65 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, NotRequired, TypedDict
+from typing import Annotated, ClassVar, NamedTuple, NotRequired, TypedDict
 
 from nostall_bench.harness import Settings
 from nostall_bench.net.tuning import FOOTPRINT
 from nostall_bench.run.rounds import in_turn
-from nostall_bench.schema import Count, Positive
+from nostall_bench.schema import ADDED_LATER, Count, Positive
 
 SUITE = "events"
 COLUMNS = ("off", "ours")
 WINDOWS_MIB = (16, 128, 512)
+# A larger one does not fit in the memory of User-Mode Linux.
+REAL_CPU_WINDOWS_MIB = (16, 128)
+REAL_CPU_REPEATS = 3
 
 
 class Event(NamedTuple):
     words: str
     # With the limit on, one of these TcpExt counters rises if the event reached its path.
+    # With none, the limit does not bound it.
     paths: tuple[str, ...] = ()
     # A flow between two real sockets. Otherwise the other end is the scripted peer.
     flow: bool = False
+    windows_mib: tuple[int, ...] = WINDOWS_MIB
 
 
-_DRAIN, _ACKED = "TCPCollapseOfoDrain", "TCPCollapsePurgeAcked"
+_PACKED, _ACKED = "TCPCollapseOfoPacked", "TCPCollapsePurgeAcked"
 _RECEIVE, _SEND = "TCPCollapsePurgeReceive", "TCPCollapsePurgeSend"
+_AT_THE_SENDER = {
+    "ack-all": Event("One ACK of the whole window", (_ACKED,)),
+    "purge": Event("A reset purges the write queue", (_SEND,)),
+    "sack": Event("One SACK of the whole window"),
+    "rack": Event("RACK finds the whole window lost"),
+    "timeout": Event("A timeout marks the whole window lost"),
+}
 EVENTS = {
-    "loss": Event("One loss", (_DRAIN, _ACKED), flow=True),
-    "burst": Event("A burst of loss", (_DRAIN, _ACKED), flow=True),
+    "loss": Event("One loss", (_ACKED,), flow=True),
+    "burst": Event("A burst of loss", (_ACKED,), flow=True),
     "outage": Event("An outage, and its timeout", flow=True),
     "exit": Event("A reader exits with data unread", (_RECEIVE,), flow=True),
     "reset": Event("A reset in full flight", (_SEND,), flow=True),
-    "fill": Event("A hole fills under a network card's packets", (_DRAIN,)),
+    "fill": Event("A hole fills under a network card's packets"),
     "ack": Event("The ACK that follows a loss", (_ACKED,)),
-    "purge": Event("A reset purges the write queue", (_SEND,)),
-    "fill-tun": Event("A hole fills under packets that cannot coalesce, provoked", (_DRAIN,)),
+    **_AT_THE_SENDER,
+    **{
+        f"{name}-small": event._replace(
+            words=f"{event.words}, after 1000-byte writes", windows_mib=REAL_CPU_WINDOWS_MIB
+        )
+        for name, event in _AT_THE_SENDER.items()
+    },
+    "overflow": Event("The buffer overflows, provoked", ("TCPCollapseSlice",)),
+    "fill-tun": Event("A hole fills under packets that cannot coalesce, provoked", (_PACKED,)),
     "close-tun": Event("close() with such packets unread, provoked", (_RECEIVE,)),
     "fin": Event("A FIN under one-byte packets, provoked", ("TCPCollapsePurgeOfo",)),
-    "cover": Event("One packet covers 65,000, provoked", ("TCPCollapseOfoPacked",)),
-    "cover-gaps": Event(
-        "One packet covers 32,500 with gaps, provoked", ("TCPCollapsePurgeCovered",)
+    "cover": Event("One packet covers 65,000, provoked", (_PACKED,)),
+    "cover-gaps": Event("One packet covers 32,500 with gaps, provoked"),
+    # It is as large as the limit, whatever the window.
+    "collapse": Event(
+        "A whole collapse at the limit, provoked", ("TCPRcvCollapsed",), windows_mib=(0,)
     ),
-    "collapse": Event("A whole collapse at the limit, provoked", ("TCPRcvCollapsed",)),
 }
 
 
@@ -53,12 +73,17 @@ class Case:
     limit: int
 
 
-# A collapse is as large as the limit, whatever the window.
 ROWS = {
-    f"{event}-{mib}" if mib else event: (event, mib)
-    for event in EVENTS
-    for mib in ((0,) if event == "collapse" else WINDOWS_MIB)
+    f"{name}-{mib}" if mib else name: (name, mib)
+    for name, event in EVENTS.items()
+    for mib in event.windows_mib
 }
+# A system call is slow there, so a flow would not fill its window.
+REAL_CPU_ROWS = [
+    row
+    for row, (name, mib) in ROWS.items()
+    if not EVENTS[name].flow and mib <= max(REAL_CPU_WINDOWS_MIB)
+]
 
 
 @dataclass(frozen=True)
@@ -68,10 +93,16 @@ class EventSettings(Settings):
     amounts: ClassVar[Collection[str]] = ("cases",)
 
     cases: Sequence[Case]
+    real_cpu: Annotated[bool, ADDED_LATER] = False
 
     @classmethod
     def for_rows(
-        cls, rows: Sequence[str], columns: Sequence[str], limit: int, repeats: int = 1
+        cls,
+        rows: Sequence[str],
+        columns: Sequence[str],
+        limit: int,
+        repeats: int = 1,
+        real_cpu: bool = False,
     ) -> "EventSettings":
         return cls(
             [
@@ -79,8 +110,13 @@ class EventSettings(Settings):
                 for repeat in range(repeats)
                 for row in rows
                 for column in in_turn(columns, repeat)
-            ]
+            ],
+            real_cpu,
         )
+
+    @property
+    def in_user_mode_linux(self) -> bool:
+        return self.real_cpu
 
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
         return sum(case.column not in skipped for case in self.cases)

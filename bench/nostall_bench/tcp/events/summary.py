@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The figures, tables and verdict of the events."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
 from rich.console import RenderableType
@@ -70,6 +70,11 @@ def series(result: Result[Run]) -> list[Series]:
     return [Series(row, column, metric, each) for (row, metric, column), each in values.items()]
 
 
+def _of_repeats(result: Result[Run]) -> Callable[[Sequence[float]], float]:
+    """On a real CPU, the longest of several runs tells more of the host than of the kernel."""
+    return median if tables.clock(result) == tables.REAL_CPU else max
+
+
 def render(result: Result[Run]) -> list[RenderableType]:
     named, parts = cases(result), list[RenderableType]()
     titles = {
@@ -83,7 +88,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
             rows.setdefault(named[each.row], {})[each.variant] = (
                 f"{median(each.values):.0f} Mb/s"
                 if metric == GOODPUT
-                else show_ns(max(each.values) * 1e6)
+                else show_ns(_of_repeats(result)(each.values) * 1e6)
             )
         lines = [(case, *(row.get(name, "-") for name in COLUMNS)) for case, row in rows.items()]
         if lines:
@@ -103,11 +108,16 @@ def _reached_its_path(run: Run) -> bool:
 def verdict(result: Result[Run]) -> list[str]:
     named, lines = cases(result), []
     for column in COLUMNS:
-        if runs := [run for run in result["runs"] if run["column"] == column]:
-            worst = max(runs, key=_longest_ns)
+        stalls = [
+            (_of_repeats(result)(each.values), each.row)
+            for each in series(result)
+            if each.variant == column and each.metric != GOODPUT
+        ]
+        if stalls:
+            longest_ms, row = max(stalls)
             lines.append(
                 f"With the {WORDS.variant(column)}, the longest stall is "
-                f"{show_ns(_longest_ns(worst))} ({named[_name(worst)]}; {tables.clock(result)})."
+                f"{show_ns(longest_ms * 1e6)} ({named[row]}; {tables.clock(result)})."
             )
     missed = [
         run for run in result["runs"] if run["column"] == "ours" and not _reached_its_path(run)

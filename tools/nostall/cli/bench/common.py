@@ -17,6 +17,7 @@ from nostall.cli.lab import options
 from nostall.errors import NostallError
 from nostall.kernel.folders import DEFAULT_SERIES
 from nostall.lab.build import current_kernel
+from nostall.lab.user_mode import build as user_mode_build
 from nostall.lab.vm.initramfs import inside_lab
 from nostall.lab.vm.machine import CLOCKS
 from nostall.progress import say
@@ -95,14 +96,23 @@ def _measure(
     yes: bool = False,
 ) -> Journal:
     chosen = harness.of(settings)
-    if chosen.changes_machine and not vm:
+    if user_mode := settings.in_user_mode_linux:
+        if vm or clock or (series, flavour) != (user_mode_build.SERIES, "lab"):
+            raise NostallError(
+                f"--real-cpu builds a guest of its own, from Linux {user_mode_build.SERIES}: "
+                "leave out --vm, --clock, --series and --flavour"
+            )
+    elif chosen.changes_machine and not vm:
         _check_may_run_here(settings, clock, yes)
     journal = Journal(out or result.default_path(settings.harness), settings, label)
     if journal.can_be_continued:
         option = printable(f"--out {shlex.quote(str(journal.path))}")
         say(f"Saving each run as it finishes. To continue later, add {option}")
-    if vm:
-        current_kernel(series, flavour)  # a build is not part of the time left
+    # A build is not part of the time left.
+    if user_mode:
+        user_mode_build.current_program()
+    elif vm:
+        current_kernel(series, flavour)
     countdown = Countdown(journal.remaining)
 
     def keep(part: AnyResult) -> None:
@@ -110,7 +120,9 @@ def _measure(
         countdown.add(part)
 
     with contextlib.closing(journal):
-        if vm:
+        if user_mode:
+            in_lab.measure_in_user_mode(journal.remaining, keep)
+        elif vm:
             in_lab.measure(journal.remaining, series, flavour, clock or settings.lab_clock, keep)
         else:
             with contextlib.closing(measuring.measure_in_parts(journal.remaining)) as parts:
