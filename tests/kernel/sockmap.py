@@ -14,7 +14,19 @@ SYS_BPF = 321
 MAP_CREATE, MAP_UPDATE_ELEM, PROG_LOAD, PROG_ATTACH, MAP_DELETE_ELEM = 0, 2, 5, 8, 3
 MAP_TYPE_SOCKMAP, PROG_TYPE_SK_SKB, SK_SKB_VERDICT = 15, 14, 38
 SK_SKB_STREAM_VERDICT = 5
-RETURN_SK_PASS = struct.pack("BBhiBBhi", 0xB7, 0, 0, 1, 0x95, 0, 0, 0)
+MOVE, CALL, EXIT, SKB_ADJUST_ROOM = 0xB7, 0x85, 0x95, 50
+
+
+def assembled(*instructions):
+    """Each is an operation, its register and its constant."""
+    return b"".join(struct.pack("BBxxi", *each) for each in instructions)
+
+
+RETURN_SK_PASS = assembled((MOVE, 0, 1), (EXIT, 0, 0))
+GROW_AND_DROP = assembled(
+    *((MOVE, 2, 100), (MOVE, 3, 0), (MOVE, 4, 0), (CALL, 0, SKB_ADJUST_ROOM)),
+    *((MOVE, 0, 0), (EXIT, 0, 0)),
+)
 AVAILABLE = KERNEL >= (5, 13)
 
 needed = pytest.mark.skipif(not AVAILABLE, reason="this kernel has no BPF_SK_SKB_VERDICT")
@@ -34,9 +46,9 @@ def bpf(command, layout, *fields):
 
 
 @contextlib.contextmanager
-def holding(sock):
+def holding(sock, code=RETURN_SK_PASS):
     sockmap = bpf(MAP_CREATE, "IIII", MAP_TYPE_SOCKMAP, 4, 4, 1)
-    program = bpf(PROG_LOAD, "IIQQ", PROG_TYPE_SK_SKB, 2, RETURN_SK_PASS, b"GPL")
+    program = bpf(PROG_LOAD, "IIQQ", PROG_TYPE_SK_SKB, len(code) // 8, code, b"GPL")
     bpf(
         PROG_ATTACH, "III", sockmap, program, SK_SKB_VERDICT if AVAILABLE else SK_SKB_STREAM_VERDICT
     )

@@ -18,6 +18,7 @@ from scripted_peer import (
     LIMIT,
     Connection,
     counters,
+    drops,
     pending,
     purges,
     set_limit,
@@ -140,3 +141,20 @@ def test_the_cgroup_can_go_while_work_is_pending(memory_returns, netns):
             fill(peer)
         happen(peer, None)
         assert purges() == {kind: 1}
+
+
+def test_with_no_overdraft_to_be_had_loose_data_behind_dense_is_found_at_once(peer, cgroup):
+    """One slice does not get past the dense data, and the stock collapse would inflate that."""
+    set_limit(LIMIT)
+    peer.stream = bytes(10 * WINDOW)
+    peer.connect(16 * WINDOW)
+    peer.fill(BUFFER)
+    peer.send_small(3 * WINDOW // MSS, MSS - 1, overlap=1)  # or they would coalesce
+    peer.set_buffer(before := peer.memory - 1000)
+    cgroup.limit(cgroup.used)
+    peer.send(end := peer.accepted + MSS, 1)
+    assert drops() == {}
+    assert peer.memory < before - BUFFER // 2
+    assert counters()["TCPCollapseOverdraft"] == 0
+    cgroup.limit("max")
+    peer.finish(end)

@@ -87,7 +87,7 @@ def test_an_mptcp_subflow(netns, hole):
     with contextlib.closing(Subflow()) as subflow:
         subflow.connect(BUFFER)
         # MPTCP's own queue takes the first buffer's worth.
-        end = subflow.send_small(8000, start=WARM_UP + hole)
+        end = subflow.send_small(12_000 if hole else 8000, start=WARM_UP + hole)
         assert counters()["TCPCollapseSliceFreed"] > 0
         assert drops() == {}
         subflow.finish(end + MAPPING)

@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 import readers
+import sockmap
 from booted import KERNEL
 from nostall_bench.tcp.peer import FIN, MSS, STREAM, WIRE_MSS
 from scripted_peer import Connection, counters, own_namespace, set_limit
@@ -130,3 +131,17 @@ def test_sockmap_after_a_retransmission_that_covers_part_of_a_packed_packet(conn
         while select.select([connection.socket], [], [], 10 * (len(got) < 100 * WIRE_MSS))[0]:
             got += receive(1 << 20)
     assert (len(got), hash(got)) == (100 * WIRE_MSS, hash(STREAM[start : offsets.stop]))
+
+
+@sockmap.needed
+def test_a_second_program_loses_nothing_after_the_first_has_moved_copied_seq(connection):
+    """The first makes each packet longer and drops it, so TCP counts more as read than it got."""
+    with sockmap.holding(connection.socket, sockmap.GROW_AND_DROP):
+        start = connection.send_small(1, 1000)
+    connection.send_small(1, 1000)
+    with readers.behind_sockmap(connection.socket) as receive:
+        end = connection.send_small(1, 1000)
+        got = b""
+        while select.select([connection.socket], [], [], 10 * (len(got) < end - start))[0]:
+            got += receive(1 << 20)
+    assert (len(got), hash(got)) == (end - start, hash(STREAM[start:end]))

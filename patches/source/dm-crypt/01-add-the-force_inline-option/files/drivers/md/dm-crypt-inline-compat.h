@@ -50,12 +50,18 @@ static __always_inline bool crypt_bio_cache_needs_task(void)
 	return !(probe.bi_opf & REQ_ALLOC_CACHE);
 }
 
+/* Elsewhere, may_use_simd() is false in every softirq. */
+static bool crypt_softirq_can_have_simd(void)
+{
+	return IS_ENABLED(CONFIG_X86) || IS_ENABLED(CONFIG_KERNEL_MODE_NEON) ||
+	       IS_ENABLED(CONFIG_RISCV_ISA_V);
+}
+
 /* A way to have kcryptd_bh() called in a softirq on this CPU. */
 struct crypt_bh;
 static void kcryptd_bh(struct crypt_bh *bh);
 
-/* This macro came with BH workqueues, which have none of their own. */
-#ifdef from_work
+#ifdef WORK_OFFQ_BH
 struct crypt_bh {
 	struct work_struct work;
 };

@@ -206,6 +206,8 @@ static void kcryptd_force_inline(struct dm_crypt_io *io)
 		kcryptd_inline_to_workqueue(io, CRYPT_PATH_WORKQUEUE);
 	} else if (!in_interrupt() && !irqs_disabled()) {
 		kcryptd_inline_read(io, CRYPT_PATH_INLINE);
+	} else if (!crypt_softirq_can_have_simd()) {
+		kcryptd_inline_to_workqueue(io, CRYPT_PATH_NO_SIMD);
 	} else {
 		/*
 		 * No cipher may run in a hard interrupt. It may in a softirq,

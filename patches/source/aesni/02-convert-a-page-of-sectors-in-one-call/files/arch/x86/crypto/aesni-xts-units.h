@@ -139,7 +139,7 @@ static int xts_units_init_##suffix(struct crypto_skcipher *tfm)			\
 										\
 	trial = kmalloc(sizeof(*trial), GFP_KERNEL);				\
 	if (!trial)								\
-		return -ENOMEM;							\
+		return 0;	/* the next tfm tries again */			\
 										\
 	ok = xts_units_agree(trial, aes_xts_encrypt_units_##suffix,		\
 			     aes_xts_encrypt_##suffix) &&			\

@@ -33,8 +33,7 @@ static u32 tcp_pack_next_len(u32 len)
 	len = min_t(u32, len, TCP_PACK_LEN);
 	rest = len % PAGE_SIZE;
 	size = tcp_pack_head_size(rest);
-	if (PAGE_SIZE <= SZ_4K ||
-	    min_t(u32, roundup_pow_of_two(size), PAGE_SIZE) - rest < SZ_4K)
+	if (min_t(u32, roundup_pow_of_two(size), PAGE_SIZE) - rest < SZ_4K)
 		return len;
 
 	return len - rest + SKB_WITH_OVERHEAD(rounddown_pow_of_two(size));

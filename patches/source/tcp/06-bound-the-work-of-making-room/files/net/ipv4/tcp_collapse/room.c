@@ -2,20 +2,14 @@
 /* Making room for a segment in a socket above tcp_collapse_max_bytes.
  *
  * Each step is bounded, and is taken only if those before it were not enough:
- * collapse a slice, borrow, evict a batch of out-of-order data, refuse. Where
- * borrowing would strain tcp_mem or a cgroup, the stock code takes over.
+ * collapse a slice, borrow, evict a batch of out-of-order data, refuse. The
+ * exception is where borrowing would strain tcp_mem or a cgroup.
  */
 
 #include <linux/memcontrol.h>
 
 #include "compat.h"
 #include "slice.h"
-
-enum tcp_room {
-	TCP_ROOM_NONE = -1,
-	TCP_ROOM_MADE,
-	TCP_ROOM_LEFT_TO_CALLER,
-};
 
 /* Slices are paid for with queued memory, so a peer cannot buy one with each
  * tiny packet. To keep the fast path out of it, count only what shows at the
@@ -31,15 +25,6 @@ static void tcp_earn_credit(struct sock *sk)
 
 	state->credit = min_t(s64, state->credit + max_t(s64, growth, received),
 			      tcp_rmem(sk));
-}
-
-/* So that the next overflow earns nothing for the same memory. */
-static void tcp_note_seen(struct sock *sk)
-{
-	struct tcp_sock *tp = tcp_sk(sk);
-
-	tp->collapse.seen_rmem = tcp_rmem(sk);
-	tp->collapse.seen_bytes = tp->bytes_received;
 }
 
 static bool tcp_in_order(const struct tcp_sock *tp, const struct sk_buff *skb)
@@ -78,28 +63,32 @@ static bool tcp_cgroup_is_tight(const struct sock *sk)
 	return false;
 }
 
-/* A stall is better than pressure that the stock kernel would not cause. But
- * a whole collapse does not pack as densely as a lent window has promised.
- */
-static bool tcp_must_not_borrow(struct sock *sk, const struct sk_buff *in_skb)
+static bool tcp_memory_is_tight(const struct sock *sk)
 {
-	const struct tcp_sock *tp = tcp_sk(sk);
-
-	if (tp->collapse.window_lent && tcp_in_order(tp, in_skb))
-		return false;
-
 	return tcp_under_memory_pressure(sk) || tcp_cgroup_is_tight(sk) ||
 	       tcp_is_near(max(sk_memory_allocated(sk), 0L), READ_ONCE(sysctl_tcp_mem[1]));
 }
 
 /* Slices can miss room that a whole collapse would have found. Until they get
- * there, up to half the buffer is lent.
+ * there, up to half the buffer is lent. Where memory is tight, that is only for
+ * data that a lent window has asked for.
  */
-static bool tcp_can_borrow(const struct sock *sk)
+static bool tcp_can_borrow(struct sock *sk, const struct sk_buff *in_skb)
 {
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	if (!tcp_could_fit(sk) || tp->collapse.debt >= sk->sk_rcvbuf / 2)
+		return false;
+
 	/* sk_rmem_alloc must stay an int. */
-	return tcp_could_fit(sk) && tcp_sk(sk)->collapse.debt < sk->sk_rcvbuf / 2 &&
-	       tcp_rmem(sk) < INT_MAX - SZ_16M;
+	if (tcp_rmem(sk) >= INT_MAX - SZ_16M)
+		return false;
+
+	if (!(tp->collapse.window_lent && tcp_in_order(tp, in_skb)) &&
+	    tcp_memory_is_tight(sk))
+		return false;
+
+	return tcp_rmem_schedule(sk, in_skb, in_skb->truesize);
 }
 
 /* A NAPI poll brings dozens of segments, and each could ask for a slice. So
@@ -125,7 +114,7 @@ static bool tcp_slice_is_due(struct sock *sk, const struct sk_buff *in_skb)
 
 	return tcp_in_order(tp, in_skb) && tcp_could_fit(sk) &&
 	       RB_EMPTY_ROOT(&tp->out_of_order_queue) &&
-	       (!tcp_can_borrow(sk) || tcp_must_not_borrow(sk, in_skb));
+	       !tcp_can_borrow(sk, in_skb);
 }
 
 /* Drop one batch of the highest out-of-order data, but none that lies before
@@ -160,8 +149,8 @@ static void tcp_evict_batch(struct sock *sk, const struct sk_buff *in_skb,
 }
 
 /* The socket is over its buffer. May it take @in_skb all the same? */
-static enum tcp_room tcp_handle_overflow(struct sock *sk,
-					 const struct sk_buff *in_skb, int limit)
+static bool tcp_handle_overflow(struct sock *sk, const struct sk_buff *in_skb,
+				int limit)
 {
 	struct tcp_sock *tp = tcp_sk(sk);
 	struct tcp_collapse_state *state = &tp->collapse;
@@ -178,14 +167,18 @@ static enum tcp_room tcp_handle_overflow(struct sock *sk,
 		bloated = tcp_collapse_slice(sk, in_skb, limit);
 		room = tcp_made_room(sk, in_skb, rmem);
 	}
-	if (!room && tcp_can_borrow(sk)) {
-		if (tcp_must_not_borrow(sk, in_skb)) {
-			tcp_note_seen(sk);
-			return TCP_ROOM_LEFT_TO_CALLER;
-		}
-		room = tcp_rmem_schedule(sk, in_skb, in_skb->truesize);
-		if (room)
-			NET_INC_STATS(sock_net(sk), LINUX_MIB_TCPCOLLAPSEOVERDRAFT);
+	if (!room && tcp_can_borrow(sk, in_skb)) {
+		NET_INC_STATS(sock_net(sk), LINUX_MIB_TCPCOLLAPSEOVERDRAFT);
+		room = true;
+	}
+	/* A stall is better than refusing what the stock kernel takes. Like its
+	 * collapse, this one must be paid for with an eighth of the buffer.
+	 */
+	if (!room && tcp_could_fit(sk) && state->credit >= sk->sk_rcvbuf >> 3 &&
+	    tcp_memory_is_tight(sk)) {
+		bloated |= tcp_collapse_slice(sk, in_skb, INT_MAX);
+		state->credit = 0;
+		room = tcp_made_room(sk, in_skb, rmem);
 	}
 	if (!room) {
 		tcp_evict_batch(sk, in_skb, limit);
@@ -204,9 +197,10 @@ static enum tcp_room tcp_handle_overflow(struct sock *sk,
 
 	debt = (s64)state->debt + tcp_rmem(sk) - rmem + (room ? in_skb->truesize : 0);
 	state->debt = max_t(s64, debt, 0);
-	tcp_note_seen(sk);
+	state->seen_rmem = tcp_rmem(sk);
+	state->seen_bytes = tp->bytes_received;
 
-	return room ? TCP_ROOM_MADE : TCP_ROOM_NONE;
+	return room;
 }
 
 /* Charge @size to tcp_mem and the cgroup. The socket held @rmem before. */
@@ -235,8 +229,7 @@ static bool tcp_charge(struct sock *sk, const struct sk_buff *in_skb, int size,
  * @size: the memory to reserve for it
  * @clamp_window: tcp_clamp_window(), which may grow the buffer instead
  *
- * Return: 0 if the segment may be queued, -1 if not, and 1 if the caller must
- * make room in its own way.
+ * Return: 0 if the segment may be queued, or -1.
  */
 int tcp_collapse_make_room(struct sock *sk, const struct sk_buff *in_skb,
 			   unsigned int size,
@@ -245,35 +238,30 @@ int tcp_collapse_make_room(struct sock *sk, const struct sk_buff *in_skb,
 	int limit = tcp_collapse_limit(sk);
 	struct tcp_sock *tp = tcp_sk(sk);
 	u32 ssthresh = tp->rcv_ssthresh;
-	enum tcp_room room = TCP_ROOM_MADE;
 	int rmem = tcp_rmem(sk);
-	bool overflows;
+
+	NET_INC_STATS(sock_net(sk), LINUX_MIB_PRUNECALLED);
 
 	if (rmem >= sk->sk_rcvbuf)
 		clamp_window(sk);
 	else if (tcp_under_memory_pressure(sk))
 		tcp_adjust_rcv_ssthresh(sk);
 
-	overflows = tcp_rmem(sk) > sk->sk_rcvbuf;
-	if (overflows)
-		room = tcp_handle_overflow(sk, in_skb, limit);
-	if (room == TCP_ROOM_LEFT_TO_CALLER)
-		return room;
+	if (tcp_rmem(sk) > sk->sk_rcvbuf) {
+		if (!tcp_handle_overflow(sk, in_skb, limit)) {
+			NET_INC_STATS(sock_net(sk), LINUX_MIB_RCVPRUNED);
+			tp->pred_flags = 0;
+			return -1;
+		}
 
-	NET_INC_STATS(sock_net(sk), LINUX_MIB_PRUNECALLED);
-	if (room == TCP_ROOM_NONE) {
-		NET_INC_STATS(sock_net(sk), LINUX_MIB_RCVPRUNED);
-		tp->pred_flags = 0;
-		return room;
+		/* After a whole collapse, the rest of the flight grows
+		 * rcv_ssthresh back, to about half the window. Slices leave no
+		 * free space for it to grow into.
+		 */
+		if (!tcp_under_memory_pressure(sk))
+			tp->rcv_ssthresh = max(tp->rcv_ssthresh,
+					       min(ssthresh, tp->window_clamp / 2));
 	}
-
-	/* After a whole collapse, the rest of the flight grows rcv_ssthresh
-	 * back, to about half the window. Slices leave no free space for it to
-	 * grow into.
-	 */
-	if (overflows && !tcp_under_memory_pressure(sk))
-		tp->rcv_ssthresh = max(tp->rcv_ssthresh,
-				       min(ssthresh, tp->window_clamp / 2));
 
 	return tcp_charge(sk, in_skb, size, rmem, limit) ? 0 : -1;
 }

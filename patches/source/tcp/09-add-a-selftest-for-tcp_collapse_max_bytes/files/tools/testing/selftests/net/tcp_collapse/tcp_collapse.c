@@ -6,7 +6,6 @@
 #endif
 
 #include <errno.h>
-#include <linux/sock_diag.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -26,8 +25,10 @@
 #define SEGMENT		100
 #define MAX_SEGMENT	32768
 
-/* A slice of these is a little over half of a 64 KiB page. */
-#define AWKWARD_SEGMENT	220
+/* A slice of these is a little over half of a 64 KiB page. It is a multiple of
+ * the window's unit, or any kernel's window would creep as it is rounded up.
+ */
+#define AWKWARD_SEGMENT	192
 
 struct connection {
 	int sender, receiver;
@@ -66,7 +67,7 @@ static void enter_namespace(int limit)
 	close(fd);
 }
 
-static struct connection connect_pair(void)
+static struct connection connect_pair(int buffer)
 {
 	struct sockaddr_in address = {
 		.sin_family = AF_INET,
@@ -76,7 +77,7 @@ static struct connection connect_pair(void)
 	socklen_t size = sizeof(address);
 	struct connection c = {};
 
-	set_option(listener, SOL_SOCKET, SO_RCVBUFFORCE, 4 * FILL);
+	set_option(listener, SOL_SOCKET, SO_RCVBUFFORCE, buffer / 2);
 	must(bind(listener, (void *)&address, size), "bind");
 	must(listen(listener, 1), "listen");
 	must(getsockname(listener, (void *)&address, &size), "getsockname");
@@ -89,19 +90,24 @@ static struct connection connect_pair(void)
 	return c;
 }
 
-static int meminfo(const struct connection *c, int field)
-{
-	int fields[SK_MEMINFO_VARS];
-	socklen_t size = sizeof(fields);
-
-	must(getsockopt(c->receiver, SOL_SOCKET, SO_MEMINFO, fields, &size),
-	     "SO_MEMINFO");
-	return fields[field];
-}
-
+/* The first field of SO_MEMINFO is the receive memory. */
 static int memory(const struct connection *c)
 {
-	return meminfo(c, SK_MEMINFO_RMEM_ALLOC);
+	socklen_t size = sizeof(int);
+	int bytes;
+
+	must(getsockopt(c->receiver, SOL_SOCKET, SO_MEMINFO, &bytes, &size),
+	     "SO_MEMINFO");
+	return bytes;
+}
+
+static int retransmissions(const struct connection *c)
+{
+	struct tcp_info info;
+	socklen_t size = sizeof(info);
+
+	must(getsockopt(c->sender, IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO");
+	return info.tcpi_total_retrans;
 }
 
 static unsigned char byte_at(unsigned int offset)
@@ -163,7 +169,7 @@ static int overflow(int limit)
 	int before, freed;
 
 	enter_namespace(limit);
-	c = connect_pair();
+	c = connect_pair(8 * FILL);
 	while (memory(&c) < FILL)
 		send_segment(&c, SEGMENT);
 
@@ -187,8 +193,7 @@ static void fill_the_window(void)
 	int drops;
 
 	enter_namespace(1);
-	c = connect_pair();
-	set_option(c.receiver, SOL_SOCKET, SO_RCVBUFFORCE, FILL / 2);
+	c = connect_pair(FILL);
 
 	/* Full segments open the window wide. */
 	while (c.sent < 2 * FILL) {
@@ -198,11 +203,12 @@ static void fill_the_window(void)
 	while (send_segment(&c, AWKWARD_SEGMENT))
 		;
 
-	drops = meminfo(&c, SK_MEMINFO_DROPS);
+	drops = retransmissions(&c);
 	ksft_print_msg("pages of %d: %u bytes take %d, with %d drops\n",
 		       getpagesize(), c.sent - c.taken, memory(&c), drops);
-	ksft_test_result(!drops && c.sent - c.taken > FILL / 4 * 3,
-			 "all that the window lets in is kept\n");
+	ksft_test_result(!drops && c.sent - c.taken > FILL / 4 * 3 &&
+			 memory(&c) < FILL + FILL / 5,
+			 "all that the window lets in is kept, and densely\n");
 	ksft_test_result(read_to_the_end(&c), "a full window: the data is intact\n");
 }
 
