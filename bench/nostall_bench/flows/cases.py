@@ -57,7 +57,7 @@ KINDS = {
     "path-at-tcp_wmem": Kind("path", "peer", 30_000, fills_path=True, programs=ANY_PROGRAM),
     "bursts": Kind(None, None),
     "starting": Kind(None, None, 350_000),
-    "short": Kind(None, None, programs=("python", "curl")),
+    "short": Kind("round-trips", None, programs=("python", "curl")),
     "conversation": Kind(None, None),
 }
 

@@ -46,14 +46,14 @@ def ask(net: Network, question: Question, case: Case) -> tuple[Report, Sequence[
 
 def outcome(question: Question, case: Case, traffic: Report, findings: Sequence[Finding]) -> str:
     """Right takes both the limit and the finding, and no finding that is untrue."""
-    if case.kind.startswith("short"):
+    if is_short := case.kind.startswith("short"):
         cause = traffic.services[0].verdict.cause if traffic.services else Cause.UNKNOWN
     else:
         cause = traffic.flows[0].cause if traffic.flows else Cause.UNKNOWN
     codes, right = {finding.code for finding in findings}, getattr(KINDS[case.kind], question.end)
     if codes - {*question.codes, *cases.ALSO_TRUE.get(case.kind, ())}:
         return "wrong"
-    if traffic.flows and not case.is_reached_at(traffic.flows[0].found.rate):
+    if traffic.flows and not is_short and not case.is_reached_at(traffic.flows[0].found.rate):
         return "not reached"
     if right and cause is Cause.UNKNOWN:
         return "unknown"

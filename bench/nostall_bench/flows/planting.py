@@ -68,7 +68,10 @@ def shape(net: Network, case: Case, verb: str, stretch: float = 1) -> None:
     packets = network.NETEM_PACKETS
     if case.kind in ("path", "path-with-lowat"):
         packets = max(round(1.5 * case.in_flight / _segments(case) / SEGMENT), 30)
-    loss = {"loss": 3 if case.congestion == "cubic" else 30, "short-with-loss": 5}.get(case.kind, 0)
+    loss = {
+        "loss": round(10 * case.share, 1) if case.congestion == "cubic" else 30,
+        "short-with-loss": 5,
+    }.get(case.kind, 0)
     delay = round(case.rtt_ms * 500 * stretch)
     # With a rate, netem's jitter keeps packets in order.
     netem = f"root netem delay {delay}us {round(delay * case.jitter)}us rate {case.rate_mbit}mbit"

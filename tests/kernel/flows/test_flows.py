@@ -9,6 +9,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -47,6 +48,7 @@ CASES = {
         Case("slow-writer", 30, 10, "bbr"),
         Case("cgroup", 300, 300, share=0.2),
         Case("ssh-window", 1000, 60, "bbr", program="ssh"),
+        Case("loss", 100, 10, share=0.3),
         Case("path", 30, 10),
         Case("path-with-lowat", 100, 10, "bbr"),
         Case("path-at-tcp_rmem", 30, 10),
@@ -147,9 +149,9 @@ def test_the_advised_congestion_control_doubles_a_lossy_flow(net):
         assert_doubled(net, case, flow["rate_bps"])
 
 
-def bytes_received(net, case, seconds):
+def bytes_received(net, case):
     with transfer(net, case), namespaces.entered(place(net.receiver)):
-        time.sleep(seconds)
+        time.sleep(8 if case.kind == "black-hole" else 3)
         with contextlib.closing(diag.Diag()) as sockets:
             return max(row[8] for row in sockets.traffic())
 
@@ -162,16 +164,16 @@ def test_a_stall_is_named_and_its_remedy_gets_more_through(net, kind):
         with transfer(net, case):
             (flow,) = from_inside(net.sender)
         assert flow["limit"] == KINDS[kind].sender
-        before = bytes_received(net, case, 3)
+        before = bytes_received(net, case)
         if kind == "nagle":
             assert "TCP_NODELAY" in flow["advice"][0]["text"]
             case = case._replace(kind="conversation")
         else:
             with namespaces.entered(place(net.sender)):
                 run_as_printed(*commands(flow))
-        after = bytes_received(net, case, 3)
+        after = bytes_received(net, case)
     print(f"remedy for {kind}: {before} to {after} bytes")
-    assert after > 1.15 * before + 1000
+    assert after > 1.15 * before + 50_000
 
 
 def test_a_late_flow_and_short_connections_are_seen(netns, monkeypatch):
@@ -202,6 +204,25 @@ def test_a_late_flow_and_short_connections_are_seen(netns, monkeypatch):
     assert {(s["endpoint"], s["connections"], s["limit"]) for s in seen["services"]} == {
         (f"127.0.0.1:{PORT}", 4, "round-trips")
     }
+
+
+@pytest.mark.long
+def test_a_sender_that_is_out_of_cpu_is_named(netns):
+    run("ip", "link", "set", "lo", "up")
+    with (
+        socket.create_server(("127.0.0.1", PORT)) as server,
+        socket.create_connection(server.getsockname()) as client,
+        server.accept()[0] as served,
+        background("gzip", "-c", *[Path(sys.executable).resolve()] * 200, stdout=client.fileno()),
+        subprocess.Popen(["cat"], stdin=served.fileno(), stdout=subprocess.DEVNULL) as cat,
+    ):
+        client.close()
+        time.sleep(0.3)
+        seen, status = ask(flows, "--duration", 1)
+        cat.kill()
+    (sender,) = (flow for flow in seen["flows"] if flow["direction"] == "sending")
+    print(sender["evidence"])
+    assert (sender["limit"], sender["process"], status) == ("cpu", "gzip", 1)
 
 
 @pytest.mark.long

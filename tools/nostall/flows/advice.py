@@ -41,8 +41,8 @@ _SWITCHES = {
     Cause.SCALING_OFF_HERE: (1, f"Turn it back on. {NEW_CONNECTIONS}"),
     Cause.BLACK_HOLE: (
         1,
-        "Let TCP try smaller segments when full ones vanish. Then look for the tunnel with a low "
-        "MTU, or the firewall that drops ICMP.",
+        "Let TCP try smaller segments when full ones vanish. A connection still stalls for some "
+        "seconds first, so look for the tunnel with a low MTU, or the firewall that drops ICMP.",
     ),
     Cause.IDLE_RESTART: (0, "Keep the congestion window through idle times."),
 }

@@ -91,7 +91,7 @@ class Report(NamedTuple):
 def report(watch: Watch, seconds: float, top: int, machine: Machine) -> Report:
     """The busiest, and after them any that are stuck."""
     assessed = [(connection, assess(connection.observation)) for connection in watch.connections]
-    assessed.sort(key=lambda pair: -pair[1].rate)
+    assessed.sort(key=lambda pair: -pair[1].moved)
     stuck = [pair for pair in assessed[top:] if pair[1].verdict.cause.is_a_stall]
     flows = [
         Flow(each, found, advise(each, found.verdict.cause, machine))

@@ -13,6 +13,7 @@ from nostall.units import show_bytes, show_us
 # ACKs come back less evenly than the data arrives.
 EVEN_ACKS = 0.3
 UNEVEN_ACKS = 0.5
+BURSTS = 0.65  # as no full path gives, whatever its jitter
 # The spread of the rate, over the quarters of the time, up to which it is level.
 LEVEL = 0.1
 # Less than this is the hosts' own work, as on the loopback.
@@ -292,7 +293,7 @@ def _path(seen: Observation, span: Span) -> Verdict | None:
             return None
         evidence = f"Data waits, and BBR finds that the path carries {show_rate(estimate)}."
         return Verdict(Cause.PATH, evidence)
-    if not _may_queue(span) or not _is_level(span):
+    if not _may_queue(span) or not _is_level(span) or (_unevenness(span) or 0) >= BURSTS:
         return None
     return Verdict(
         Cause.PATH,

@@ -57,7 +57,8 @@ def _nagle(span: Span) -> Verdict | None:
 def _idle_restart(seen: Observation, span: Span) -> Verdict | None:
     last = span.last
     applies = seen.settings.slow_start_after_idle and not last.bbr_estimate
-    if not applies or last.min_rtt_us < FAR_US:
+    # With no requests, nobody waits for a burst: the program pauses to keep to a rate of its own.
+    if not applies or last.min_rtt_us < FAR_US or span.is_still(lambda s: s.received):
         return None
     for number, (idle, woken) in enumerate(span.steps()):
         fell = woken.congestion_window <= 0.6 * idle.congestion_window

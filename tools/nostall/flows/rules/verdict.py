@@ -23,6 +23,7 @@ class Assessment(NamedTuple):
     rate: float  # bytes per second
     rtt_us: int
     verdict: Verdict
+    moved: int
 
 
 def assess(seen: Observation) -> Assessment:
@@ -43,4 +44,6 @@ def assess(seen: Observation) -> Assessment:
         verdict = (sending if sends else receiving).judge(seen)
     if span.last.is_subflow and verdict.cause not in _OF_A_SUBFLOW:
         verdict = unknown("This is a subflow of MPTCP, whose buffers and program it does not show.")
-    return Assessment("sending" if sends else "receiving", moved / span.seconds, rtt, verdict)
+    return Assessment(
+        "sending" if sends else "receiving", moved / span.seconds, rtt, verdict, moved
+    )
