@@ -155,7 +155,7 @@ def burst_of_packets(stack):
 
 def unread_data(stack):
     server = listen(stack, 100)
-    for _ in range(8):
+    for _ in range(12):
         client = stack.enter_context(socket.create_connection(server.getsockname()))
         stack.enter_context(server.accept()[0])
         client.send(bytes(4 << 20), socket.MSG_DONTWAIT)
@@ -203,7 +203,7 @@ TROUBLES = {
         "udp_mem's 512 KiB",
     ),
     "tcp_mem": Trouble(
-        "memory-pressure", {"net.ipv4.tcp_mem": "256 512 300000"}, unread_data, "under memory"
+        "memory-pressure", {"net.ipv4.tcp_mem": "3072 4096 300000"}, unread_data, "under memory"
     ),
     "neighbours": Trouble("neighbours", _NEIGHBOURS, many_neighbours, "gc_thresh3's 32"),
     "backlog": Trouble(

@@ -112,8 +112,10 @@ def test_on_a_tuned_host_remedies_change_only_what_they_name_in_any_order_and_ou
         put_back(host)
         assert load(SYSTEMD) == 0
 
+    # The kernel adds the default congestion control to this list by itself.
+    paths = host.keys() - {"net/ipv4/tcp_allowed_congestion_control"}
     tune()
-    tuned = values_of(host)
+    tuned = values_of(paths)
     for command in commands:
         for path, value in settings_of(command).items():
             limits = zip(tuned[path].split(), value.split(), strict=True)
@@ -131,16 +133,16 @@ def test_on_a_tuned_host_remedies_change_only_what_they_name_in_any_order_and_ou
         apply(first)
         files, alone = stored(), tuned | settings_of(first)
         assert "Nothing to change" in apply(first)
-        assert (stored(), values_of(host)) == (files, alone)
+        assert (stored(), values_of(paths)) == (files, alone)
         others = commands[:number] + commands[number + 1 :]
         # Each pair once, in an order that alternates.
         for second in itertools.islice(
             itertools.cycle(others), number, number + len(commands) // 2
         ):
             apply(second)
-            assert values_of(host) == alone | settings_of(second), (first, second)
+            assert values_of(paths) == alone | settings_of(second), (first, second)
             boot()
-            assert values_of(host) == alone | settings_of(second), (first, second)
+            assert values_of(paths) == alone | settings_of(second), (first, second)
             for file in LOCAL.iterdir():
                 file.write_bytes(files[file.name])
             put_back(alone)
