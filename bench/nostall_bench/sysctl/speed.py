@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How much CPU time audit takes: `python -m nostall_bench.sysctl.speed`."""
+"""How much CPU time audit and fix take: `python -m nostall_bench.sysctl.speed`."""
 
 import resource
 import statistics
@@ -17,12 +17,18 @@ from nostall.sysctl.files.root import MAX_FILE_BYTES
 AUDIT = (str(Path(sys.executable).with_name("nostall")), "sysctl", "audit")
 BASELINE = (sys.executable, "-c", "import click")
 SIZES = (2_500, 25_000)
+FIX_SIZES = (80, 800, 8_000)
 KINDS: dict[str, Callable[[int], str]] = {
     "one key, overridden": lambda n: f"net.core.somaxconn = {n}",
     "distinct unknown keys": lambda n: f"net.ipv4.tcp_key{n} = 1",
     "distinct patterns": lambda n: f"net.ipv4.conf.*.key{n} = 1",
     "distinct interfaces": lambda n: f"net.ipv4.conf.eth{n}.send_redirects = 0",
 }
+
+
+def _repairable(number: int) -> str:
+    forms = ("{}: 1", "sysctl -w {}=1", '{} = "1"', "{} = 1 # why", "{} = 1")
+    return forms[number % len(forms)].format(f"net.ipv4.conf.eth{number}.log_martians")
 
 
 def _spent() -> float:
@@ -48,7 +54,7 @@ def against_baseline(label: str, command: Sequence[str], runs: int) -> None:
 @click.command()
 @click.option("--runs", type=click.IntRange(1), default=21, show_default=True)
 def main(runs: int) -> None:
-    """Time audit against `python -c 'import click'`, and on large files."""
+    """Time audit against `python -c 'import click'`, and audit and fix on large files."""
     against_baseline("this host", AUDIT, runs)
     with tempfile.TemporaryDirectory() as root:
         (folder := Path(root, "etc/sysctl.d")).mkdir(parents=True)
@@ -66,6 +72,10 @@ def main(runs: int) -> None:
                 large.write_text("".join(f"{line(n)}\n" for n in range(size)))
                 times.append(f"{size:,} lines {seconds(of_image):.2f} s")
             click.echo(f"{kind}: {', '.join(times)}")
+        for size in FIX_SIZES:
+            large.write_text("".join(f"{_repairable(n)}\n" for n in range(size)))
+            taken = seconds((*AUDIT[:-1], "fix", "--dry-run", "--root", root))
+            click.echo(f"fix, {size:,} lines of which four in five are faulty: {taken:.2f} s")
 
 
 if __name__ == "__main__":

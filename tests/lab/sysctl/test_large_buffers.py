@@ -27,15 +27,21 @@ done
 rm -f /etc/sysctl.conf
 [ ! -e $way.tar ] || tar -C / -xf $way.tar
 buffers() { sysctl -n net.ipv4.tcp_rmem net.ipv4.tcp_wmem >$work/$way.$1; }
+# The lab's kernel has no PID namespaces, so systemd runs the system's units as a user's manager.
 boot() {
     units=$(mktemp -d)
     cp /lib/systemd/system/systemd-sysctl.service /lib/systemd/system/sysinit.target $units
-    printf '%s\\n' [Unit] Wants=systemd-sysctl.service [Service] "ExecStart=touch $units/up" \\
-        >$units/last.service
-    container=lab SYSTEMD_UNIT_PATH=/etc/systemd/system:$units SYSTEMD_GENERATOR_PATH=$units/none \\
-        unshare --pid --kill-child --mount-proc /lib/systemd/systemd --unit=last.service &
-    until [ -e $units/up ]; do kill -0 $! && sleep 1 || exit; done
+    printf '%s\\n' [Unit] DefaultDependencies=no 'Wants=sysinit.target systemd-sysctl.service' \\
+        After=sysinit.target [Service] "ExecStart=touch $units/up" >$units/last.service
+    mkdir /run/systemd/system
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    mkdir /sys/fs/cgroup/$way
+    echo $$ >/sys/fs/cgroup/$way/cgroup.procs
+    XDG_RUNTIME_DIR=$(mktemp -d) SYSTEMD_UNIT_PATH=/etc/systemd/system:$units \\
+        /lib/systemd/systemd --user --unit=last.service --log-target=console &
+    for _ in $(seq 300); do [ -e $units/up ] || sleep 1; done
     kill -KILL $!
+    [ -e $units/up ]
 }
 . ./steps.sh
 tar -C / -cf $way.tar $kept

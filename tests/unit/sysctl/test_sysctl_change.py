@@ -11,7 +11,7 @@ import pytest
 
 from nostall.errors import CheckFailedError
 from nostall.sysctl.audit import auditing
-from nostall.sysctl.change import applying, snapshots
+from nostall.sysctl.change import applying, diffs, snapshots
 from nostall.sysctl.files import disk, profiles
 from nostall.sysctl.files.root import Root
 from nostall.sysctl.host import live
@@ -190,3 +190,13 @@ def test_a_snapshot_that_cannot_be_used_is_kept(image, text, complaint):
     assert done.returncode == 2
     assert complaint in done.stderr
     assert (image / STORE / "000001.json").read_text() == text
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000])
+def test_patch_can_follow_a_diff(tmp_path, count):
+    old = "".join(f"line {number % 400}\n" for number in range(count)).encode()
+    new = old.replace(b"7\n", b"7\nmore\n").replace(b"line 12\n", b"") + b"last\n"
+    shown = "\n".join(diffs.lines("a", disk.Entry(old), disk.Entry(new)))
+    (tmp_path / "a").write_bytes(old)
+    subprocess.run(["patch", "--fuzz=0", "a"], input=shown, text=True, cwd=tmp_path, check=True)
+    assert (tmp_path / "a").read_bytes() == new

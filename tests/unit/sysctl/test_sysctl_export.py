@@ -140,6 +140,12 @@ def test_kubernetes_is_told_from_when_a_key_is_safe(line, remarks):
     assert all(map(str.startswith, made.remarks, remarks))
 
 
+@pytest.mark.parametrize(("milliseconds", "checked"), [(100, True), (10, False)])
+def test_ansible_reads_back_only_what_no_kernel_rounds(milliseconds, checked):
+    text = exported("ansible", File("a.conf", b"net.ipv4.icmp_ratelimit = %d" % milliseconds)).text
+    assert ("holds net/ipv4/icmp_ratelimit" in text) == checked
+
+
 def test_tuned_gets_its_variables_escaped():
     text = exported("tuned", File("a.conf", b"kernel.domainname = ${x} ${f:exec:id}")).text
     assert text.endswith("kernel.domainname=\\${x} \\${f:exec:id}\n")

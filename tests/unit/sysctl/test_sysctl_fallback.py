@@ -6,8 +6,13 @@ import json
 import pytest
 
 from nostall.sysctl import export
+from nostall.sysctl.change import transaction
+from nostall.sysctl.change.snapshots import Snapshot
 from nostall.sysctl.files import fallback
 from nostall.sysctl.files.arguments import read_files
+from nostall.sysctl.files.root import Root
+from nostall.sysctl.host import live
+from nostall.sysctl.host.facts import LIMIT, Target
 from sysctl_image import ETC, in_process, plant
 
 CONSERVATIVE = ["4096 131072 33554432", "4096 16384 33554432"]
@@ -89,3 +94,15 @@ def test_a_container_gets_them_from_its_host(tool):
     settings = [line for line in text.splitlines() if not line.startswith("#")]
     assert not any("536870912" in line or "collapse" in line for line in settings)
     assert sum("Apply it on the host" in remark for remark in remarks) == 3
+
+
+def test_undo_on_a_stock_kernel_does_not_bring_them_back(image, tmp_path, monkeypatch):
+    in_process("apply", "long-fat-path", "--root", image)
+    plant(tmp_path, {"proc/net/ipv4/tcp_rmem": "4096 8192 9000000\n"})
+    monkeypatch.setattr(live, "PROC_SYS", str(tmp_path / "proc"))
+    monkeypatch.setattr(Target, "root", Root(image))
+    saved = Snapshot("", [], {"net/ipv4/tcp_rmem": LARGE[0]})
+    for wanted in (CONSERVATIVE, LARGE):
+        (step,) = transaction.describe_undo(saved, Target())
+        assert step.endswith(f"-> {wanted[0]}")
+        plant(tmp_path, {f"proc/{LIMIT}": "1048576\n"})

@@ -133,6 +133,7 @@ def affected() -> set[str]:
     return {name for entry in _described().values() for name in entry.get("effects", ())}
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def lookup(path: str, version: Version = ASSUMED, point: int | None = None) -> Key | None:
     """Any key that some kernel has. Without a point release, as in the series' newest."""
     for known in (_described(), catalogue.paths()):
@@ -183,6 +184,7 @@ def _includes(releases: str, version: Version, point: int | None) -> bool:
     return version > max(firsts)
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def generic(path: str) -> tuple[str, str]:
     """The path with `*` for its interface, `all` or `default`, and which of those it names."""
     found = _PER_INTERFACE.fullmatch(path)

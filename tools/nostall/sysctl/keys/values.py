@@ -85,8 +85,8 @@ def write(key: Key | None, path: str, text: str, context: Context) -> Outcome:
         return Outcome(None, f"it has nothing called {quoted(text)}")
     outcome = _write_numbers(key, path, text, context, context.hz or 1000)
     if not context.hz and key.type not in ("int", "uint", "u8", "ulong"):
-        slowest = _write_numbers(key, path, text, context, 100)
-        return outcome._replace(certain=outcome.value == slowest.value)
+        others = {_write_numbers(key, path, text, context, hz).value for hz in (100, 250, 300)}
+        return outcome._replace(certain=others == {outcome.value})
     return outcome
 
 

@@ -15,7 +15,7 @@ from nostall.sysctl.sizing.need import Need, power_of_two
 MAX_WINDOW = 1 << 30  # with the largest window scale, 14
 MAX_BUFFER = values.INT_MAX
 # Buffer for each byte of window. Before 6.6 the window is a fixed share of the buffer, which has
-# to allow for the worst packets. Later the kernel measures the share: see docs/sizing.md.
+# to allow for the worst packets. Later the kernel measures the share.
 FIXED_OVERHEAD = 4
 MEASURED_OVERHEAD = 2
 # Autotuning keeps a buffer this far ahead of its flow, so that the flow can speed up.

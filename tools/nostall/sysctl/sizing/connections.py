@@ -66,7 +66,9 @@ def _ports(sizing: Sizing) -> Iterator[Value]:
     usual = _default(sizing.need, PORTS)
     wanted = _with_margin(sizing)
     if wanted > min(_count(*usual), _count(*(sizing.need.now(PORTS) or usual))):
-        first, last = usual if wanted <= _count(*usual) else _WIDE_PORTS
+        enough = usual if wanted <= _count(*usual) else _WIDE_PORTS
+        # A wider range that the host has chosen stays.
+        first, last = max(enough, sizing.need.now(PORTS) or enough, key=lambda r: _count(*r))
         yield Value(
             PORTS,
             f"{first} {last}",

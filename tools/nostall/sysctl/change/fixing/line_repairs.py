@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import re
 import unicodedata
 from collections.abc import Collection
@@ -49,9 +50,10 @@ def is_prose(text: str) -> bool:
     return not re.search(r"=|\w[./_]\w|\0", text)
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def mended(text: str, version: Version, *, guess: bool) -> tuple[list[str], str | None]:
     """What is to stand in a line's place, and the key that it sets."""
-    plain = "".join(map(_visible, text))
+    plain = text if text.isascii() else "".join(map(_visible, text))
     if not plain.strip() or plain.lstrip()[0] in "#;":
         return [plain], None
     if re.match(r"\s*//", plain):
