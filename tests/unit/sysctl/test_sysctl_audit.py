@@ -245,7 +245,7 @@ def test_any_bytes_give_a_report(pieces):
 
 
 def test_the_manual_lists_every_code():
-    manual = (Path(__file__).parents[3] / "docs/sysctl.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/sysctl-reference.md").read_text()
     listed = dict(re.findall(r"(?m)^\| `([a-z-]+)` \| (error|warning|note) \|", manual))
     assert listed == findings.CODES
 

@@ -145,7 +145,7 @@ def test_half_a_path_is_refused(words):
 
 
 def test_the_manuals_commands_pass_check_on_this_host(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/sizing.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/sysctl.md").read_text()
     commands = re.findall(r"(?m)^nostall sysctl size ([^#\n]*)", manual)
     assert commands
     for command in (*commands, " ".join(LONG_PATH)):
@@ -189,6 +189,11 @@ def test_a_limit_that_this_host_has_lowered_is_restored(running, key, now, wante
     running({key: now})
     assert sized(*job)["settings"][key] == wanted
     assert sized(*job, *HOST)["settings"] == {}
+
+
+def test_a_wider_range_of_ports_is_not_narrowed(running):
+    running({"net.ipv4.ip_local_port_range": "20000 65000"})
+    assert sized("--connections=50000")["settings"]["net.ipv4.ip_local_port_range"] == "20000 65000"
 
 
 def test_it_says_when_it_would_lower_a_value(running):
