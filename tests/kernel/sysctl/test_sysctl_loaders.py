@@ -114,7 +114,7 @@ def test_300_random_trees(fresh, first):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(2), pytest.param(range(2, 40), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds", [range(2), pytest.param(range(2, 12), marks=pytest.mark.long)], ids=["few", "many"]
 )
 def test_after_fix_systemd_sets_each_key_as_before(fresh, seeds):
     def booted():

@@ -88,7 +88,7 @@ def test_the_buffers_fall_back_on_a_stock_kernel_and_return(tmp_path, monkeypatc
     def boot(flavour, *steps):
         Path("steps.sh").write_text("\n".join(steps))
         script = " && ".join(f"unshare --net --mount sh host.sh {way}" for way in WAYS)
-        status, log = run_logged(series, flavour, Machine(one_thread=True), script, 1800)
+        status, log = run_logged(series, flavour, Machine(cpus=1, one_thread=True), script, 1800)
         assert status == 0, log
 
     by_ansible = " && ".join(playbook_as_script())

@@ -161,7 +161,7 @@ def _glob(path: str) -> str:
 def _loading(
     state: str, installed: Sequence[str], files: Sequence[File], items: Sequence[Item]
 ) -> list[str]:
-    """procps 3.3 exits with 0 when the kernel refuses a value, so its status is not enough."""
+    """procps 3.3 exits with 0 when the kernel refuses a value, and 4 with 1 even after a `-`."""
     loaded = []
     for name, file in zip(installed, files):
         loaded.append(f"{LOCAL_FOLDER}/{name}")
@@ -182,7 +182,7 @@ def _loading(
         "}",
         f"cp {' '.join(f'{LOCAL_FOLDER}/{name}' for name in installed)} {state}/new",
         *(_large_buffers() if len(loaded) > len(installed) else _renewing()),
-        f'errors=$({load} 2>&1 >/dev/null) || fail "$errors"',
+        f"errors=$({load} 2>&1 >/dev/null) || errors=${{errors:-failed}}",
         f'[ -z "$(printf %s "$errors"{excused})" ] || fail "$errors"',
         *(
             f"holds {shlex.join([item.line.path, values.normalised(None, item.value)])}"
