@@ -62,7 +62,8 @@ def written_into(content: bytes, buffers: Iterable[tuple[Line, Buffer]]) -> byte
     """Each buffer comes with the line of this file that sets it."""
     pieces = re.split(f"({syntax.LINE_END.pattern})", decode(content))
     for line, (path, large, small) in buffers:
-        if not (text := pieces[at := 2 * (line.number - 1)]).startswith(MARK):
+        at = 2 * (line.number - 1)
+        if not (text := pieces[at]).startswith(MARK):
             # A pattern stays, for the other keys that it matches.
             kept = "" if line.path == path else f"{text}\n"
             name = names.dotted(path)
