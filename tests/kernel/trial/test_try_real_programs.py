@@ -124,7 +124,7 @@ def test_inline_under_fio_agrees_with_bench_crypt_and_can_be_kept():
         scratch.ram_disk(disks.DISK_MIB) as disk,
         disks.volume("data", disks.table_for(disk)) as node,
     ):
-        disks.write(node, 0, bytes(disks.DISK_MIB << 20))
+        disks.write(node, 0, bytes(disks.DISK_MIB << 19))
         fio = "fio", "--name=a", f"--filename={node}", "--direct=1", "--rw=read", "--bs=4k"
         fio += "--thread", "--time_based", "--runtime=100ms", "--output-format=json"
         figure = r'--figure="read" : \{[^}]*?"iops" : ([0-9.]+)', "--higher-is-better"
