@@ -15,6 +15,9 @@ DOES_NOT_APPLY = re.compile(
             r"MPTCP takes or drops ",
             r"this CPU (lacks|has no) ",
             r"this kernel has no \w+/",
+            # The lab's kernel has neither. These run with `vm run --flavour debian`.
+            r"this kernel has no (conntrack|sunrpc)\b",
+            r"0\.1\.0 (had no|did not support) ",
         )
     )
 )
