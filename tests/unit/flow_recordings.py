@@ -42,7 +42,7 @@ class End(NamedTuple):
 
 
 def _observation(stored):
-    columns = stored["samples"]
+    columns = {name: row for name, row in stored["samples"].items() if name in Sample._fields}
     # Some were recorded with these totals only in bytes.
     for segments, size in (("delivered", "acked"), ("segments_received", "received")):
         columns.setdefault(segments, [total // 1448 for total in columns[size]])

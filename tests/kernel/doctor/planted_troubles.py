@@ -158,6 +158,7 @@ def unread_data(stack):
     for _ in range(12):
         client = stack.enter_context(socket.create_connection(server.getsockname()))
         stack.enter_context(server.accept()[0])
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 4 << 20)
         client.send(bytes(4 << 20), socket.MSG_DONTWAIT)
     return int(tunables.protocol_memory("TCP")[1])
 

@@ -237,7 +237,7 @@ def parse_sample(message: bytes, at_us: int) -> Sample | None:
     attributes = netlink.attributes(message, _MESSAGE.size)
     if not CARRYING_DATA & 1 << state or _INFO not in attributes:
         return None
-    bbr_low, bbr_high, bbr_rtt = struct.unpack_from("=III", attributes.get(_BBR_INFO, bytes(12)))
+    bbr_low, bbr_high = struct.unpack_from("=II", attributes.get(_BBR_INFO, bytes(8)))
     memory = _MEMORY_FIELDS.unpack_from(attributes[_MEMORY])
     receive_memory, receive_buffer, in_this_host, send_buffer, send_memory, dropped = memory
     return Sample(
@@ -247,7 +247,6 @@ def parse_sample(message: bytes, at_us: int) -> Sample | None:
         send_memory=send_memory,
         send_buffer=send_buffer,
         bbr_estimate=bbr_high << 32 | bbr_low,
-        bbr_min_rtt_us=bbr_rtt,
         unread=unread,
         receive_memory=receive_memory,
         receive_buffer=receive_buffer,

@@ -47,9 +47,7 @@ class Sample(NamedTuple):
     segments_received: int = 0
     needless_resends: int = 0
     timeouts: int = 0  # in a row
-    timeout_us: int = 0
     in_this_host: int = 0  # sent, and still in a qdisc or the card
-    bbr_min_rtt_us: int = 0  # renewed every 10 s
     is_subflow: bool = False  # of MPTCP, which only root is told
 
     @property

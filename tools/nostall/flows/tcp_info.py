@@ -13,7 +13,6 @@ from nostall.flows.records import Closing
 _FIELDS = {
     "options": (5, "B"),
     "scales": (6, "B"),
-    "timeout_us": (8, "I"),
     "segment_size": (16, "I"),
     "window_threshold": (64, "I"),
     "rtt_us": (68, "I"),

@@ -20,7 +20,7 @@ _LEAST_PERIODS = 3
 class Memory(NamedTuple):
     limit_hits: int
     socket_share: float
-    socket_throttles: int  # counted from Linux 6.19
+    socket_throttles: int  # only newer kernels count them
 
 
 class Cpu(NamedTuple):

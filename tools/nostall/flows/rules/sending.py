@@ -88,12 +88,11 @@ def _grown(span: Span) -> str:
     return f"the round trip has grown from {show_us(least)} to {show_us(usual)}"
 
 
-def _unless_the_path_is_full(span: Span, limit: str) -> Verdict | None:
+def _unless_the_path_is_full(span: Span, limit: str, uneven: float) -> Verdict | None:
     """For a flow at a limit of its own, which may be more than the path holds."""
-    # BBR spaces its packets out whatever limits it, and keeps a queue short.
-    uneven = EVEN if span.last.bbr_estimate else UNEVEN_ACKS
     if not _may_queue(span) or ((unevenness := _unevenness(span)) or 0) >= uneven:
         return None
+    # BBR spaces its packets out, whatever limits it.
     if unevenness is None or unevenness > EVEN_ACKS or span.last.bbr_estimate:
         return unknown(f"It fills {limit}, and perhaps the path too.")
     return Verdict(
@@ -132,8 +131,9 @@ def _peer_window(seen: Observation, span: Span) -> Verdict | None:
     window = span.median(lambda s: s.peer_window)
     # A reader that falls behind moves its window, and delays its ACKs as a queue would.
     steady = span.share(lambda s: s.peer_window < 0.8 * window) < 0.1
+    uneven = EVEN if span.last.bbr_estimate else UNEVEN_ACKS
     roomy = steady and window > 8 * span.last.segment_size
-    if roomy and (verdict := _unless_the_path_is_full(span, "the other end's window")):
+    if roomy and (verdict := _unless_the_path_is_full(span, "the other end's window", uneven)):
         return verdict
     evidence = f"Data waits, with the other end's whole window of {show_bytes(window)} in flight"
     if span.last.window_scale is None and window > 0.9 * UNSCALED_WINDOW:
@@ -196,7 +196,7 @@ def _fills_its_buffer(span: Span) -> bool:
 def _send_buffer(seen: Observation, span: Span) -> Verdict | None:
     if not _fills_its_buffer(span) or _drained(span) < 0.15:
         return None
-    if verdict := _unless_the_path_is_full(span, "its buffer"):
+    if verdict := _unless_the_path_is_full(span, "its buffer", UNEVEN_ACKS):
         return verdict
     buffer, settings = span.last.send_buffer, seen.settings
     full = f"Its buffer of {show_bytes(buffer)} is full, nearly all of it in flight"
@@ -293,13 +293,18 @@ def _path(seen: Observation, span: Span) -> Verdict | None:
             return None
         evidence = f"Data waits, and BBR finds that the path carries {show_rate(estimate)}."
         return Verdict(Cause.PATH, evidence)
-    if not _may_queue(span) or not _is_level(span) or (_unevenness(span) or 0) >= BURSTS:
+    if not _may_queue(span):
         return None
-    return Verdict(
-        Cause.PATH,
-        f"Data waits, the rate stays level whatever is in flight, and {_grown(span)}, so packets "
-        "queue on the way.",
-    )
+    unevenness, (first, _, _, last) = _unevenness(span), span.parts(4)
+    if _is_level(span) and (unevenness or 0) < BURSTS:
+        sign = "the rate stays level whatever is in flight"
+    # Others' traffic moves the rate about. A paced flow that still speeds up is even too.
+    elif (unevenness or 1) <= EVEN_ACKS and _rate(last) <= (1 + LEVEL) * _rate(first):
+        sign = "ACKs come at an even pace"
+    else:
+        return None
+    evidence = f"Data waits, {sign}, and {_grown(span)}, so packets queue on the way."
+    return Verdict(Cause.PATH, evidence)
 
 
 def _undecided(span: Span) -> Verdict:

@@ -31,7 +31,7 @@ class Use(NamedTuple):
     high: int
     remote: str | None = None  # the destination that holds most
     to_remote: int = 0
-    bound: int = 0  # ports of bind()'s parity, to any destination
+    bound: int = 0  # ports that bind() must have taken, to any destination
     in_all: int = 0
     in_time_wait: int = 0  # of those to the remote
 
@@ -44,6 +44,7 @@ def use() -> Use:
         return Use(low, high)
     reuse = files.number("net.ipv4.tcp_tw_reuse")
     destinations, here, taken = Counter[bytes](), Counter[bytes](), set()
+    crowded = Counter[bytes]()  # with those that connect() may take back
     with contextlib.closing(diag.Diag()) as sockets:
         for states in (diag.HOLDING_A_PORT | diag.BOUND, diag.TIME_WAIT):
             here.clear()
@@ -51,6 +52,7 @@ def use() -> Use:
                 if low <= port <= high:
                     here[rest] += 1
                     taken.add(port)
+            crowded.update(here)
             for rest, count in here.items():
                 other = diag.destination(rest)
                 # 1 lets connect() take a port back from TIME-WAIT, and 2 only on the loopback.
@@ -58,6 +60,10 @@ def use() -> Use:
                 here[rest] = count if other.remote_port and not free else 0
             destinations.update(here)
     bound = sum((port - low) % 2 for port in taken)
+    # connect() gets to the other parity too, once a destination has all of its own.
+    half = SLOW_FROM * (high - low + 1)
+    if len(taken) - bound >= half and max(crowded.values()) >= half:
+        bound = 0
     for rest, count in destinations.most_common(1):
         remote = str(diag.destination(rest).remote)
         return Use(low, high, remote, count, bound, len(taken), here[rest])
@@ -67,7 +73,7 @@ def use() -> Use:
 def judge(seen: Seen) -> Iterator[Answer]:
     now = seen.after(use)
     size = now.high - now.low + 1
-    if now.to_remote >= SLOW_FROM * size:
+    if now.to_remote >= SLOW_FROM * size > now.bound:
         evidence = (
             f"Connections to {now.remote} hold {now.to_remote} of the {size} local ports. From "
             "half of them on, each connect() searches the range."
@@ -85,7 +91,7 @@ def judge(seen: Seen) -> Iterator[Answer]:
 
 
 def _remedy(now: Use, otherwise: str, seen: Seen) -> Advice:
-    if 2 * now.in_time_wait > now.to_remote >= SLOW_FROM * (now.high - now.low + 1):
+    if now.bound < SLOW_FROM * (now.high - now.low + 1) and 2 * now.in_time_wait > now.to_remote:
         text = "Most are in TIME-WAIT: let connect() take such a port back after a second."
         return seen.machine.setting(text, {"net.ipv4.tcp_tw_reuse": 1}, seen.namespace)
     if now.low <= LOWEST and now.high == HIGHEST:
