@@ -159,7 +159,7 @@ def transfer(net: Network, case: Case, cgroup: Path | None = None) -> Iterator[t
         _wait_for(
             net.sender,
             "the transfer",
-            lambda sockets: any(row[4] + row[7] >= least for row in sockets.traffic()),
+            lambda sockets: any(row[4] + row[6] >= least for row in sockets.traffic()),
         )
         if case.cross_traffic:
             stack.enter_context(started(net.router, functools.partial(scripts.cross_traffic, case)))

@@ -153,7 +153,7 @@ def bytes_received(net, case):
     with transfer(net, case), namespaces.entered(place(net.receiver)):
         time.sleep(8 if case.kind == "black-hole" else 3)
         with contextlib.closing(diag.Diag()) as sockets:
-            return max(row[8] for row in sockets.traffic())
+            return max(row[7] for row in sockets.traffic())
 
 
 @pytest.mark.long
@@ -285,7 +285,7 @@ def test_a_sample_holds_what_ss_shows(netns):
         )
         sample = sockets.sample(ours)
         shown = run("ss", "-tmiHn", f"sport = :{PORT}")
-        totals = {row[2]: (row[7] + row[8], row[3] + row[4]) for row in sockets.traffic()}
+        totals = {row[2]: (row[6] + row[7], row[3] + row[4]) for row in sockets.traffic()}
         served.close()
         assert sockets.sample(ours) is None
         socket.create_connection(("127.0.0.1", PORT)).close()

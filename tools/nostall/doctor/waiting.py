@@ -17,8 +17,8 @@ from nostall.proc import counters, namespaces, pressure
 from nostall.proc.records import Namespace
 from nostall.sysctl.files.sources import File
 
-LOOKING_SHARE = 0.006
-GLANCING_SHARE = 0.0015
+LOOKING_SHARE = 0.005
+GLANCING_SHARE = 0.001
 LEAST_PAUSE = 1.0
 _ALARMS = (*unexplained.ERRORS, "TcpExtTCPTimeouts", "TcpExtTCPRcvCollapsed")
 _PRESSED = 0.2

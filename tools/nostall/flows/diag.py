@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import errno
 import ipaddress
+import itertools
 import os
 import socket
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nostall.errors import NostallError
@@ -40,9 +41,9 @@ _QUERY = struct.Struct("=BBBxI48s")
 _MESSAGE = struct.Struct("=16xBBxB48s4xII4xI")
 _MEMORY_FIELDS = struct.Struct("=4I4xI8xI")
 
-# As _MESSAGE without the state; then tcp_info's attribute type, bytes acknowledged and received
-# since the connection began, and bytes unsent.
-Traffic = tuple[int, int, bytes, int, int, int, int, int, int, int]
+# As _MESSAGE without the state; then bytes acknowledged and received since the connection began,
+# and bytes unsent.
+Traffic = tuple[int, int, bytes, int, int, int, int, int, int]
 
 
 class Endpoint(NamedTuple):
@@ -107,16 +108,10 @@ class Diag:
         self._channel.close()
 
     def traffic(self) -> Iterator[Traffic]:
-        """This runs for every socket of the host, so it takes each apart in one step."""
-        layouts: dict[int, struct.Struct] = {}
-        for message in self._dump(CARRYING_DATA, _INFO):
-            layout = layouts.get(len(message))
-            if not layout or (row := layout.unpack_from(message))[6] != _INFO:
-                if not (layout := _traffic_layout(message)):
-                    continue  # closed, and waiting for the other end's FIN with no tcp_info
-                layouts[len(message)] = layout
-                row = layout.unpack_from(message)
-            yield row
+        """This runs for every socket of the host, so it takes many apart in one step."""
+        return itertools.chain.from_iterable(
+            itertools.starmap(_traffic, self._runs(CARRYING_DATA, _INFO))
+        )
 
     def in_states(self, states: int) -> Iterator[Socket]:
         return (Socket(message[16], message[20:68]) for message in self._dump(states))
@@ -155,10 +150,16 @@ class Diag:
     def _dump(
         self, states: int, attribute: int = 0, protocol: int = socket.IPPROTO_TCP
     ) -> Iterator[bytes]:
+        runs = self._runs(states, attribute, protocol)
+        return itertools.chain.from_iterable(itertools.starmap(netlink.messages, runs))
+
+    def _runs(
+        self, states: int, attribute: int, protocol: int = socket.IPPROTO_TCP
+    ) -> Iterator[tuple[int, bytes]]:
         for family in (socket.AF_INET, socket.AF_INET6):
             query = _QUERY.pack(family, protocol, _bit(attribute), states, b"")
             try:
-                yield from netlink.dump(self._channel, _BY_FAMILY, query)
+                yield from netlink.runs(self._channel, _BY_FAMILY, query)
             except OSError as error:
                 raise _unavailable(error, protocol) from None
 
@@ -223,13 +224,17 @@ def _memory(message: bytes) -> tuple[int, ...]:
     return _MEMORY_FIELDS.unpack_from(netlink.attributes(message, _MESSAGE.size)[_MEMORY])
 
 
-def _traffic_layout(message: bytes) -> struct.Struct | None:
-    for kind, place in netlink.places(message, _MESSAGE.size):
-        if kind == _INFO:
-            if place.stop - place.start < tcp_info.LEAST_SIZE:
-                raise NostallError("this kernel tells too little of a socket: it takes Linux 5.10")
-            return struct.Struct(f"=16xB2xB48s4xII4xI{place.start - _MESSAGE.size - 2}xH120xQQ8xI")
-    return None
+def _traffic(length: int, run: bytes) -> Iterable[Traffic]:
+    info = dict(netlink.places(run[:length], _MESSAGE.size)).get(_INFO)
+    header = range(info.start - 4, info.start) if info else None
+    if len(run) > length and not (header and netlink.repeats(run, length, header)):
+        return [row for each in netlink.messages(length, run) for row in _traffic(length, each)]
+    if not info:
+        return ()  # closed, and waiting for the other end's FIN with no tcp_info
+    if info.stop - info.start < tcp_info.LEAST_SIZE:
+        raise NostallError("this kernel tells too little of a socket: it takes Linux 5.10")
+    totals = f"{info.start - _MESSAGE.size + 120}xQQ8xI{length - info.start - 148}x"
+    return struct.iter_unpack(f"=16xB2xB48s4xII4xI{totals}", run)
 
 
 def parse_sample(message: bytes, at_us: int) -> Sample | None:

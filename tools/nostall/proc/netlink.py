@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 
 HEADER = struct.Struct("=IH10x")  # a message's length and type
+_LENGTH_AND_TYPE = 6
 ERROR, DONE = 2, 3
 _REQUEST, _DUMP = 0x1, 0x300
 _ATTRIBUTE = struct.Struct("=HH")
@@ -31,20 +32,40 @@ def ask(channel: socket.socket, kind: int, query: bytes) -> bytes | None:
     return reply if HEADER.unpack_from(reply)[1] != ERROR else None
 
 
-def dump(channel: socket.socket, kind: int, query: bytes) -> Iterator[bytes]:
+def runs(channel: socket.socket, kind: int, query: bytes) -> Iterator[tuple[int, bytes]]:
+    """A dump, as runs of messages of one length, each with that length."""
     _send(channel, kind, _REQUEST | _DUMP, query)
-    header_at = HEADER.unpack_from
     while True:
         batch, offset = channel.recv(1 << 16), 0
-        size = len(batch)
-        while offset < size:
-            length, kind = header_at(batch, offset)
+        while offset < len(batch):
+            length, kind = HEADER.unpack_from(batch, offset)
             if kind <= DONE:
                 if code := -struct.unpack_from("=i", batch, offset + HEADER.size)[0]:
                     raise OSError(code, os.strerror(code))
                 return
-            yield batch[offset : offset + length]
-            offset += length
+            end = len(batch)
+            if offset or not repeats(batch, length, range(_LENGTH_AND_TYPE)):
+                end = offset + length
+                header = batch[offset : offset + _LENGTH_AND_TYPE]
+                while batch.startswith(header, end):
+                    end += length
+            yield length, batch[offset:end]
+            offset = end
+
+
+def repeats(run: bytes, length: int, offsets: range) -> bool:
+    """Whether it is all messages of that length, with the same bytes at those offsets."""
+    count, rest = divmod(len(run), length)
+    return not rest and all(run[at::length].count(run[at]) == count for at in offsets)
+
+
+def messages(length: int, run: bytes) -> list[bytes]:
+    return [run[start : start + length] for start in range(0, len(run), length)]
+
+
+def dump(channel: socket.socket, kind: int, query: bytes) -> Iterator[bytes]:
+    for length, run in runs(channel, kind, query):
+        yield from messages(length, run)
 
 
 def places(message: bytes, offset: int) -> Iterator[tuple[int, slice]]:

@@ -47,7 +47,7 @@ class Census:
         self.moved = 0
 
     def begin(self, walks: Iterable[tuple[Namespace, Iterable[Traffic]]]) -> None:
-        self._first = {row[2][_COOKIE]: row[7] + row[8] for _, traffic in walks for row in traffic}
+        self._first = {row[2][_COOKIE]: row[6] + row[7] for _, traffic in walks for row in traffic}
 
     def was_there_at_first(self, socket: Socket) -> bool:
         return socket.identity[_COOKIE] in self._first
@@ -59,9 +59,9 @@ class Census:
         admits_all = selection.peer is None and selection.port is None
         room = selection.top + SPARE_CONNECTIONS
         ranked: list[tuple[int, int, bytes, int, int, Namespace]] = []
-        floor, stuck, sockets = (0, 0), [], 0
+        floor, stuck, sockets = (0, 1, b""), [], 0
         for namespace, traffic in walks:
-            for family, timeouts, identity, unread, unacked, inode, _, out, into, unsent in traffic:
+            for family, timeouts, identity, unread, unacked, inode, out, into, unsent in traffic:
                 if not admits_all and not selection.admits(Socket(family, identity)):
                     continue
                 sockets += 1
@@ -69,12 +69,12 @@ class Census:
                 if (total := out + into) != (at_first := first.get(cookie, 0)):
                     latest[cookie], moved = total, total - earlier.get(cookie, at_first)
                     self.moved += moved
-                if (moved, unread + unacked) > floor:
+                if (moved, unread + unacked, identity) > floor:
                     heapq.heappush(
                         ranked, (moved, unread + unacked, identity, family, inode, namespace)
                     )
                     if len(ranked) > room:
-                        floor = heapq.heappop(ranked)[:2]
+                        floor = heapq.heappop(ranked)[:3]
                 if unacked and (timeouts > 1 or 0 < unsent < min(_SMALL_SEGMENT, unacked)):
                     stuck.append((moved, timeouts, identity, family, inode, namespace))
         self.sockets = sockets
