@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Debian's initramfs images: what they hold, and making them again without risking a boot."""
+"""Initramfs images: what they hold, and making them again without risking a boot."""
 
 from __future__ import annotations
 
@@ -7,25 +7,35 @@ import contextlib
 import fcntl
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nostall import process
 from nostall.errors import NostallError
+from nostall.files import beside
 from nostall.progress import say
 
 BOOT = Path("/boot")
 BOOT_LOADER_HOOKS = Path("/etc/initramfs/post-update.d")
 DPKG_LOCK = Path("/var/lib/dpkg/lock-frontend")
-_PREFIX = "initrd.img-"
-# A new image with less of these than the old one might not open the root volume.
-_PROGRAMS = {
-    "dm-crypt": r"lib/modules/.*/dm-crypt\.ko",
-    "cryptsetup": r"(bin/|/systemd-)cryptsetup$",
-}
+SETTINGS = Path("/etc/initramfs-tools/update-initramfs.conf")
+KERNEL_MODULES = Path("/lib/modules")
+LOADED_MODULES = Path("/proc/modules")
+UPTIME = Path("/proc/uptime")
+# Any other file that a new image lacks may be what opens the root volume.
+_EXPENDABLE = (
+    # Libraries change their names with upgrades. cryptsetup loads these three kinds by itself.
+    r"^(?!.*(libcryptsetup-token|libgcc_s|ossl-modules)).*\.so(\.|$)"
+    r"|lib/(modules|firmware)/|^usr/share/|/cache/|\.cache$"
+    # Ours.
+    r"|nostall|bin/insmod$"
+)
 # These are judged by their size, as unpacking an image would put its key files on disk.
-_VOLUME_LISTS = r"(cryptroot|etc)/crypttab$|etc/cmdline\.d/.*crypt\.conf$"
+_VOLUME_LISTS = r"(cryptroot|etc)/crypttab$|etc/cmdline\.d/.*\.conf$|/mdadm\.conf$"
+_LOSSES_SHOWN = 8
 
 
 class Generator(NamedTuple):
@@ -58,63 +68,108 @@ def _required() -> Generator:
 
 
 def image(release: str) -> Path:
-    return BOOT / f"{_PREFIX}{release}"
+    """Debian's name, unless there is one with Fedora's."""
+    other = BOOT / f"initramfs-{release}.img"
+    return other if other.exists() else BOOT / f"initrd.img-{release}"
 
 
-def _draft(release: str) -> Path:
+def backup(file: Path) -> Path:
+    """update-initramfs uses this name too, and deletes the file with its kernel."""
+    return file.with_name(f"{file.name}.bak")
+
+
+def _draft(file: Path) -> Path:
     """Hidden, so that no boot loader lists it."""
-    return BOOT / f".nostall-{_PREFIX}{release}"
+    return file.with_name(f".nostall-{file.name}")
+
+
+def frozen() -> bool:
+    """Whether the operator has turned off the remaking of images. The settings are shell."""
+    script = '[ ! -r "$0" ] || . "$0" >/dev/null; echo "$update_initramfs"'
+    return process.run("sh", "-c", script, SETTINGS).strip() == "no"
 
 
 def _sizes(file: Path) -> dict[str, int]:
     """Of the files and links in an image, from a listing like that of `ls -l`."""
     listing = process.run(*_required().lister, file)
     rows = re.findall(r"(?m)^[-l]\S+ +\d+ +\S+ +\S+ +(\d+) +\S+ +\d+ +\S+ +(\S+)", listing)
-    return {name: int(size) for size, name in rows}
+    # dropbear's keys are in a home folder with a random name.
+    return {re.sub(r"^root-\w+/", "root/", name): int(size) for size, name in rows}
 
 
-def _losses(old: Path, new: Path) -> list[str]:
+def _modules(paths: Iterable[str]) -> set[str]:
+    found = (re.search(r"([^/]+)\.ko(\.\w+)?$", path) for path in paths if "nostall/" not in path)
+    return {each[1].replace("-", "_") for each in found if each}
+
+
+def _lost_modules(release: str, before: Iterable[str], after: Iterable[str]) -> set[str]:
+    """Those that this host uses, and that the kernel has as modules."""
+    lost = _modules(before) - _modules(after)
+    if LOADED_MODULES.exists():
+        lost &= {"dm_crypt", *re.findall(r"(?m)^\S+", LOADED_MODULES.read_text())}
+    if (index := KERNEL_MODULES / release / "modules.dep").exists():
+        lost &= _modules(re.findall(r"(?m)^[^:\n]+", index.read_text()))
+    return lost
+
+
+def _losses(release: str, old: Path, new: Path) -> list[str]:
     before, after = _sizes(old), _sizes(new)
-    losses = [
-        name
-        for name, pattern in _PROGRAMS.items()
-        if any(re.search(pattern, path) for path in before)
-        and not any(re.search(pattern, path) for path in after)
+    files = {path for path in before.keys() - after.keys() if not re.search(_EXPENDABLE, path)}
+    lists = (path for path in before.keys() & after.keys() if re.search(_VOLUME_LISTS, path))
+    return [
+        *(f"the module {name}" for name in sorted(_lost_modules(release, before, after))),
+        *(f"some of {path}" for path in sorted(lists) if after[path] < before[path]),
+        *sorted(files),
     ]
-    lists = (path for path in before if re.search(_VOLUME_LISTS, path))
-    return losses + [f"some of {path}" for path in lists if after.get(path, 0) < before[path]]
 
 
 def holding(name: str) -> list[str]:
     """The releases whose image has `name` in a path."""
     if not generator():
         return []
-    releases = sorted(file.name.removeprefix(_PREFIX) for file in BOOT.glob(f"{_PREFIX}*"))
-    # That leaves out backups, and the images of kernels that are gone.
-    installed = (each for each in releases if any(BOOT.glob(f"vmlinu[xz]-{each}")))
-    return [each for each in installed if any(name in path for path in _sizes(image(each)))]
+    releases = sorted(file.name.partition("-")[2] for file in BOOT.glob("vmlinu[xz]-*"))
+    with_one = (each for each in releases if image(each).exists())
+    return [each for each in with_one if any(name in path for path in _sizes(image(each)))]
 
 
-def _make_draft(release: str) -> None:
-    say(f"Making {image(release)} again")
-    draft = _draft(release)
-    command = *_required().make, str(draft), release
-    # Its warnings are for the operator. dracut would hand the unchecked draft to the boot loader.
+def make(release: str, file: Path, model: Path | None) -> None:
+    """It is refused if it lacks what the image `model` has."""
+    say(f"Making an initramfs for Linux {release}")
+    command = *_required().make, str(file), release
+    # Its warnings are for the operator. dracut would hand the unchecked file to the boot loader.
     with process.background(*command, env={"NO_POST_UPDATE_HOOKS": "1"}, stdout=2) as maker:
         if maker.wait():
             raise NostallError(f"{command[0]} failed, so nothing was changed: repair what it says")
-    if losses := _losses(image(release), draft):
+    if losses := _losses(release, model, file) if model else []:
+        more = f" and {len(losses) - _LOSSES_SHOWN} more" if len(losses) > _LOSSES_SHOWN else ""
         raise NostallError(
-            f"a new {image(release)} would lack {' and '.join(losses)}, which the old one has, so "
-            "nothing was changed. Check that /etc/crypttab names the open volumes. If the loss "
-            f"is meant, first run `{_required().by_hand}`."
+            f"a new initramfs would lack {', '.join(losses[:_LOSSES_SHOWN])}{more}, which {model} "
+            "has, so nothing was changed. Check that /etc/crypttab names the open volumes, and "
+            f"that no package is missing. If the loss is meant, first run `{_required().by_hand}`."
         )
-    with draft.open("rb") as written:
-        os.fsync(written.fileno())
+
+
+def duplicate(file: Path, copy: Path) -> None:
+    """It appears whole, and takes no room where the file system has links."""
+    with beside(copy, _draft(copy).name) as draft:
+        try:
+            os.link(file, draft)
+        except OSError:
+            draft.touch(0o600)  # it may hold keys
+            shutil.copy2(file, draft)
+        os.sync()
+        draft.replace(copy)
+
+
+def _keep_a_copy(file: Path) -> None:
+    """An image that was made since the boot never replaces the copy of one that has booted."""
+    booted_at = time.time() - float(UPTIME.read_text().split()[0])
+    if not backup(file).exists() or file.stat().st_mtime < booted_at:
+        duplicate(file, backup(file))
 
 
 def _discard_drafts() -> None:
-    for draft in BOOT.glob(f"{_draft('').name}*"):
+    for draft in BOOT.glob(".nostall-init*"):
         draft.unlink()
 
 
@@ -124,15 +179,21 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
 
     dracut alone would write over the image that boots, and delete it on a failure.
     """
+    if releases and frozen():
+        raise NostallError(f"{SETTINGS} has update_initramfs=no: set it to yes")
     _discard_drafts()
     try:
         for release in releases:
-            _make_draft(release)
+            make(release, _draft(image(release)), image(release))
+        for release in releases:
+            _keep_a_copy(image(release))
+        os.sync()
         yield
         for release in releases:
-            _draft(release).replace(image(release))
+            _draft(image(release)).replace(image(release))
     finally:
         _discard_drafts()
+        os.sync()
     for release in releases if BOOT_LOADER_HOOKS.is_dir() else ():
         try:
             process.run(
@@ -147,7 +208,13 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_dpkg() -> Iterator[None]:
-    """Hold dpkg's lock, so that no upgrade runs its hooks or makes an image meanwhile."""
+    """Hold dpkg's lock, so that no upgrade runs its hooks or makes an image meanwhile.
+
+    Inside a package's script, dpkg holds it for us.
+    """
+    if "DPKG_MAINTSCRIPT_PACKAGE" in os.environ or not DPKG_LOCK.parent.is_dir():
+        yield
+        return
     with DPKG_LOCK.open("a") as lock:
         try:
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

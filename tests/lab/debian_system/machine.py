@@ -3,12 +3,12 @@
 
 import contextlib
 import json
-import secrets
 import shutil
 import socket
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from nostall.process import run
 
 OVMF = Path("/usr/share/OVMF")
 UUID = "6e6f7374-616c-4c00-8000-726f6f740000"
-PASSPHRASE = secrets.token_hex(8)
+PASSPHRASE = "of a disk that is cached between runs"
 PATIENCE_SECONDS = 3600
 # For an initramfs that was made in the chroot, where initramfs-tools cannot see the root volume.
 ROOT_VOLUME = "cryptopts=source=/dev/vdc,target=root,luks"
@@ -40,12 +40,28 @@ ExecStart=/usr/bin/python3 /opt/agent.py
 class Guest(Shell):
     port: socket.socket
     console: Path
+    qemu: subprocess.Popen
 
     def attempt(self, script):
         self.port.sendall(f"{json.dumps(script)}\n".encode())
         answer = self.port.makefile().readline()
-        assert answer, f"the guest ended:\n{self.console.read_text(errors='replace')[-4000:]}"
+        assert answer, f"the guest ended:\n{self.shown()[-4000:]}"
         return subprocess.CompletedProcess(script, *json.loads(answer))
+
+    def shown(self):
+        return self.console.read_text(errors="replace")
+
+    def wait_for(self, text):
+        """On the console."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while text not in self.shown():
+            assert self.qemu.poll() is None, self.shown()[-4000:]
+            assert time.monotonic() < deadline, self.shown()[-4000:]
+            time.sleep(1)
+
+    def end(self, command):
+        self.port.sendall(f"{json.dumps(command)}\n".encode())
+        self.qemu.wait(PATIENCE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -56,9 +72,7 @@ class Disks:
     @classmethod
     def of(cls, root, folder):
         """Made as plain files: this machine opens no block device."""
-        root.write("opt/agent.py", Path(__file__).with_name("agent.py").read_text())
-        root.write("etc/systemd/system/agent.service", AGENT)
-        root.run("systemctl add-wants multi-user.target agent.service")
+        add_agent(root)
         folder.mkdir()
         plain, encrypted = folder / "plain", folder / "root"
         run("mkfs.ext4", "-q", "-d", root.folder / "boot", folder / "boot", "400M")
@@ -84,47 +98,64 @@ class Disks:
         ):
             run("mcopy", "-i", disk, file, f"::EFI/{name}")
 
-    def _firmware(self, secure_boot, enrolled):
-        kind, variables = ".ms" if secure_boot else "", self.folder / "variables"
-        shutil.copyfile(OVMF / f"OVMF_VARS_4M{kind}.fd", variables)
-        if enrolled:
-            enrol = sys.executable, "-m", "virt.firmware.vars", "--add-mok", UUID, enrolled
-            run(*enrol, "--input", variables, "--output", variables)
-        return (
-            *("-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"),
-            *("-drive", f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE_4M{kind}.fd"),
-            *("-drive", f"if=pflash,format=raw,file={variables}"),
-        )
-
     @contextlib.contextmanager
     def booted(self, secure_boot=False, enrolled=None, arguments=ROOT_VOLUME):
-        """It has no network. The passphrase is typed at the console."""
         self._make_efi_partition(arguments)
-        (console, its_console), (port, its_port) = socket.socketpair(), socket.socketpair()
-        command = [
-            *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
-            *("-display", "none", "-accel", "tcg", "-cpu", "max", "-m", "2048"),
-            *self._firmware(secure_boot, enrolled),
-            *("-chardev", f"socket,id=console,fd={its_console.fileno()}"),
-            *("-chardev", f"socket,id=agent,fd={its_port.fileno()}"),
-            *("-serial", "chardev:console"),
-        ]
+        options = ["-no-reboot", *firmware(self.folder, secure_boot, enrolled)]
         for name in ("efi", "boot", "root"):
-            command += ["-drive", f"if=none,id={name},format=raw,file={self.folder / name}"]
-            command += ["-device", f"virtio-blk-pci,drive={name}"]
-        command += ["-device", "virtio-serial-pci", "-device", "virtio-rng-pci"]
-        command += ["-device", "virtserialport,chardev=agent,name=agent"]
-        descriptors = its_console.fileno(), its_port.fileno()
-        with console, port, process.background(*command, pass_fds=descriptors) as qemu:
-            its_console.close()
-            its_port.close()
-            port.settimeout(PATIENCE_SECONDS)
-            guest = Guest(port, self.folder / "console")
-            threading.Thread(target=_attend, args=(console, guest.console), daemon=True).start()
+            options += drive(self.folder / name, "raw")
+        with running(self.folder, options) as guest:
             guest.run("udevadm settle")
             yield guest
-            port.sendall(b'"poweroff"\n')
-            qemu.wait(PATIENCE_SECONDS)
+            guest.end("poweroff")
+
+
+def add_agent(root):
+    root.write("opt/agent.py", Path(__file__).with_name("agent.py").read_text())
+    root.write("etc/systemd/system/agent.service", AGENT)
+    root.run("systemctl add-wants multi-user.target agent.service")
+
+
+def drive(file, kind, *properties, serial="none"):
+    described = ",".join([f"if=none,id={file.name},format={kind},file={file}", *properties])
+    return "-drive", described, "-device", f"virtio-blk-pci,drive={file.name},serial={serial}"
+
+
+def firmware(folder, secure_boot, enrolled):
+    kind, variables = ".ms" if secure_boot else "", folder / "variables"
+    shutil.copyfile(OVMF / f"OVMF_VARS_4M{kind}.fd", variables)
+    if enrolled:
+        enrol = sys.executable, "-m", "virt.firmware.vars", "--add-mok", UUID, enrolled
+        run(*enrol, "--input", variables, "--output", variables)
+    return (
+        *("-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"),
+        *("-drive", f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE_4M{kind}.fd"),
+        *("-drive", f"if=pflash,format=raw,file={variables}"),
+    )
+
+
+@contextlib.contextmanager
+def running(folder, options):
+    """It has no network. The passphrase is typed at the console, and nothing else is."""
+    (console, its_console), (port, its_port) = socket.socketpair(), socket.socketpair()
+    command = [
+        *("qemu-system-x86_64", "-nodefaults", "-no-user-config"),
+        *("-display", "none", "-accel", "tcg", "-cpu", "max", "-m", "2048"),
+        *("-chardev", f"socket,id=console,fd={its_console.fileno()}"),
+        *("-chardev", f"socket,id=agent,fd={its_port.fileno()}"),
+        *("-serial", "chardev:console", *options),
+        *("-device", "virtio-serial-pci", "-device", "virtio-rng-pci"),
+        *("-device", "virtserialport,chardev=agent,name=agent"),
+    ]
+    descriptors = its_console.fileno(), its_port.fileno()
+    with console, port, process.background(*command, pass_fds=descriptors) as qemu:
+        its_console.close()
+        its_port.close()
+        port.settimeout(PATIENCE_SECONDS)
+        guest = Guest(port, folder / "console", qemu)
+        guest.console.write_bytes(b"")
+        threading.Thread(target=_attend, args=(console, guest.console), daemon=True).start()
+        yield guest
 
 
 def _attend(console, log):

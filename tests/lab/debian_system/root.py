@@ -68,6 +68,10 @@ class Kernel:
         return f"linux-image-{self.release} linux-headers-{self.release}"
 
 
+def printed_commands(text):
+    return re.findall(r"(?m)^ {2,}((?:apt-get|mkdir|openssl|mokutil|rm|nostall|/usr/\S+) .*)", text)
+
+
 class Shell:
     """`attempt` runs a script as root. Its standard error is in `stdout` too."""
 
@@ -121,8 +125,20 @@ class Root(Shell):
 
 
 def base(suite):
-    """With no kernel yet. It is cached, and must not be changed."""
-    recipe = hashlib.sha256(repr((FILES, PACKAGES, GENERATORS[suite])).encode()).hexdigest()
+    """With no kernel yet."""
+    return bootstrapped(
+        suite,
+        FILES,
+        f"""apt-get install {PACKAGES} {GENERATORS[suite]} gcc make
+        cd /var/tmp && apt-get download shim-signed grub-efi-amd64-signed
+        for package in *.deb; do dpkg-deb --extract "$package" /opt/boot-loaders; done
+        rm *.deb""",
+    )
+
+
+def bootstrapped(suite, files, script):
+    """It is cached, and must not be changed."""
+    recipe = hashlib.sha256(repr((files, script)).encode()).hexdigest()
     finished = cache_dir() / "systems" / f"{suite}-{recipe[:12]}"
     if finished.exists():
         return Root(finished)
@@ -136,14 +152,8 @@ def base(suite):
     (root.folder / "etc/apt/sources.list").write_text("".join(lines))
     root.write("etc/apt/apt.conf.d/host", run("apt-config", "dump", "Acquire::http"))
     shutil.copyfile("/etc/hosts", root.folder / "etc/hosts")
-    for name, text in FILES.items():
+    for name, text in files.items():
         root.write(name, text)
-    root.run(
-        f"""apt-get update
-        apt-get install {PACKAGES} {GENERATORS[suite]} gcc make
-        cd /var/tmp && apt-get download shim-signed grub-efi-amd64-signed
-        for package in *.deb; do dpkg-deb --extract "$package" /opt/boot-loaders; done
-        rm *.deb && apt-get clean"""
-    )
+    root.run(f"apt-get update\n{script}\napt-get clean")
     root.folder.rename(finished)
     return Root(finished)

@@ -15,6 +15,7 @@ import pytest
 
 from debian_system import root as roots
 from debian_system.machine import ROOT_VOLUME, Disks
+from debian_system.root import printed_commands
 from nostall.process import run
 
 pytestmark = [
@@ -22,21 +23,19 @@ pytestmark = [
     pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root"),
 ]
 
+REPOSITORY = Path(__file__).parents[3]
 INSTALL = "nostall kernel module --install"
 REMOVE = "nostall kernel module --remove"
 KEY = "var/lib/dkms/mok"
 # Every file that is not a log, a cache or an initramfs, with its mode and its bytes.
 FINGERPRINT = """
 find /etc /usr/lib /usr/share/initramfs-tools /usr/src /var/lib/dkms /var/cache /boot /tmp \
-    -not -name __pycache__ -not -path '/var/cache/*/*' -not -name '*.pyc' -printf '%p %m\\n' | sort
+    -not -name __pycache__ -not -path '/var/cache/*/*' -not -name '*.pyc' \
+    -not -name '*.bak' -printf '%p %m\\n' | sort
 find /etc /lib/modules/*/kernel/drivers/md /lib/modules/*/modules.dep -type f | sort | xargs md5sum
 """
-IMAGES = "md5sum /boot/initrd.img-*"
-LISTINGS = 'for image in /boot/initrd.img-*; do $(which lsinitramfs lsinitrd) "$image"; done'
-
-
-def printed_commands(text):
-    return re.findall(r"(?m)^ {2,}((?:apt-get|mkdir|openssl|mokutil|rm|nostall) .*)", text)
+IMAGES = "md5sum /boot/initrd.img-*64"
+LISTINGS = 'for image in /boot/initrd.img-*64; do $(which lsinitramfs lsinitrd) "$image"; done'
 
 
 def status(guest):
@@ -89,7 +88,7 @@ def local_archive(root, packages, others=""):
 @pytest.fixture(scope="module")
 def scratch(tmp_path_factory):
     folder = tmp_path_factory.mktemp("systems")
-    run(sys.executable, Path(__file__).parents[3] / "scripts/dist.py", folder)
+    run(sys.executable, REPOSITORY / "scripts/dist.py", folder)
     yield folder
     shutil.rmtree(folder)
 
@@ -262,7 +261,7 @@ def test_what_fails_or_is_killed_changes_nothing_that_a_rerun_cannot_repair(book
     # `exec` keeps the id of the shell that notes it.
     kill = "THEN='kill -KILL $VICTIM' sh -c 'VICTIM=$$ exec \"$@\"' -"
     assert "This would:" in root.run(f"{INSTALL} --dry-run")
-    assert "would lack cryptsetup" in root.attempt(f"{lose_it} {INSTALL}").stdout
+    assert "would lack usr/sbin/cryptsetup" in root.attempt(f"{lose_it} {INSTALL}").stdout
     assert (root.run(FINGERPRINT), root.run(IMAGES)) == (before, images)
 
     assert root.attempt(f"{kill} {INSTALL}").returncode != 0
@@ -278,6 +277,51 @@ def test_what_fails_or_is_killed_changes_nothing_that_a_rerun_cannot_repair(book
     assert root.run(FINGERPRINT) == before
     assert "nostall" not in root.run(LISTINGS)
     assert root.run(REMOVE) == "Nothing is installed.\n"
+
+
+def test_an_image_that_would_lose_lvm_stays_and_any_other_keeps_a_copy(bookworm, place):
+    root, release = bookworm[0].copy(place / "root"), bookworm[1][0].release
+    image = f"/boot/initrd.img-{release}"
+    root.run("apt-get install lvm2 && dpkg --remove --no-triggers lvm2 && apt-get clean")
+    before = root.run(f"md5sum <{image}")
+    refusal = root.attempt(INSTALL).stdout
+    assert re.search("would lack .*lvm", refusal), refusal
+    assert root.run(f"md5sum <{image}") == before
+    before = root.run(
+        re.search("first run `(.*)`", refusal)[1] + f" >/dev/null 2>&1; md5sum <{image}"
+    )
+    root.run(INSTALL)
+    assert root.run(f"md5sum <{image}.bak") == before != root.run(f"md5sum <{image}")
+
+
+def test_another_distribution_gets_the_guarded_loader(bookworm, place):
+    root, kernel = bookworm[0].copy(place / "root"), bookworm[1][0]
+    root.run(f"apt-get install linux-source-6.1={kernel.version} && echo ID=other >/etc/os-release")
+    root.run(f"{INSTALL} --release {kernel.release} --source /usr/src/linux-source-6.1.tar.xz")
+    assert f"nostall/modules/{kernel.release}/dm-crypt.ko" in root.run(LISTINGS)
+    assert not root.run(
+        "find /etc/kernel/postinst.d /lib/modules/ -name '*nostall*' -o -name updates"
+    )
+
+
+def test_nostalls_package_renews_an_old_module_and_its_purge_removes_it(bookworm, place):
+    root, release = bookworm[0].copy(place / "root"), bookworm[1][0].release
+    slot = f"/usr/lib/nostall/modules/{release}"
+    # As 0.2.0 left it, with no digest of its patches.
+    root.run(
+        f"{INSTALL} && rm {slot}/patches /usr/local/bin/nostall && echo >/usr/lib/nostall/hook.pyz"
+    )
+    run("git", "checkout-index", "--all", f"--prefix={place}/build/nostall/", cwd=REPOSITORY)
+    settings = {"PATH": "/usr/bin:/usr/sbin", "MAKEFLAGS": ""}
+    run("dpkg-buildpackage", "--build=all", "--no-sign", cwd=place / "build/nostall", env=settings)
+    shutil.copy(next(place.glob("build/nostall_*.deb")), root.folder / "srv")
+    said = root.run("apt-get install /srv/*.deb")
+    assert ("Compiling the patched" in said, "lookup tables" in said) == (True, True), said
+    assert "another nostall" not in root.run(f"ls {slot}/patches && nostall crypt status")
+    assert f"{release}/dm-crypt.ko" in root.run(LISTINGS)
+    root.run("apt-get purge nostall")
+    assert not root.run("find /etc /usr/lib /boot -name '*nostall*'")
+    assert "nostall" not in root.run(LISTINGS)
 
 
 def test_a_module_that_was_installed_by_hand_must_go_first(bookworm, place):

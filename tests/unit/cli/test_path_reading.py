@@ -62,7 +62,8 @@ def shell(tmp_path):
 
 def test_every_reader_is_listed_here():
     waiver_readers = (f"{command} --waivers" for command in WAIVER_READERS)
-    assert sorted([*RESULT_READERS, *waiver_readers]) == sorted(INPUTS)
+    elsewhere = ["kernel package --config"]  # it takes a kernel's source: see tests/unit/installer
+    assert sorted([*RESULT_READERS, *waiver_readers, *elsewhere]) == sorted(INPUTS)
 
 
 @pytest.mark.parametrize("command", ["check -", "apply /dev/stdin --root image --force"])

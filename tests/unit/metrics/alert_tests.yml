@@ -106,7 +106,19 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, kernel: running, severity: info}
             exp_annotations:
-              summary: "A kernel of a lacks the rebuilt dm-crypt: run `nostall crypt status`."
+              summary: "A kernel of a lacks the current rebuilt dm-crypt: run `nostall crypt status`."
+
+  - interval: 1m
+    input_series:
+      - {series: 'nostall_kernel_behind{instance="a",release="r"}', values: 1x2}
+      - {series: 'nostall_kernel_behind{instance="b",release="r"}', values: 0x2}
+    alert_rule_test:
+      - alertname: NostallKernelBehind
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, release: r, severity: warning}
+            exp_annotations:
+              summary: "The patched kernel of a lacks the distribution's latest fixes: run `nostall doctor`."
 
   - interval: 1m
     input_series:

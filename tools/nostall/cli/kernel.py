@@ -13,7 +13,10 @@ from click.core import ParameterSource
 
 from nostall import paths
 from nostall.cli import full_install, pathtypes
-from nostall.installer import system
+from nostall.errors import CheckFailedError
+from nostall.installer import signing, system
+from nostall.installer.package import building as packaging
+from nostall.installer.package import origins
 from nostall.kernel import patching, rebuild
 from nostall.kernel.folders import ON_REQUEST, SUBSYSTEMS
 from nostall.kernel.installed import InstalledKernel
@@ -24,7 +27,7 @@ _LAB_COMMANDS = ("build", "edit", "generate", "refresh", "series", "watch")
 
 @click.group()
 def kernel() -> None:
-    """Patch your kernel tree or its dm-crypt, build the lab's kernel, and work on the patches."""
+    """Package a patched kernel, patch your own tree or its dm-crypt, and work on the patches."""
 
 
 @kernel.command()
@@ -76,7 +79,7 @@ def _say_how_far_tested(plan: patching.Plan) -> None:
     type=pathtypes.OUTPUT,
     help="Where to write the module.  [default: dm-crypt.ko]",
 )
-@click.option("--install", is_flag=True, help="On Debian, install it, now and after upgrades.")
+@click.option("--install", is_flag=True, help="Install it; on Debian, after upgrades too.")
 @click.option("--remove", is_flag=True, help="Take back --install.")
 @click.option("--dry-run", is_flag=True, help="Say what those two would do, and change nothing.")
 def module(
@@ -91,7 +94,8 @@ def module(
     """Build the patched dm-crypt.ko for an installed kernel, and print its path.
 
     It refuses a source that does not match that kernel. It loads nothing, and installs nothing
-    without --install, which is for the running kernel, any newer one, and each that comes later.
+    without --install. On Debian, that is for the running kernel, any newer one, and each that
+    comes later. Elsewhere it takes --source, and is for one kernel.
     """
     if install or remove:
         _refuse_beside("--install" if install else "--remove")
@@ -135,10 +139,72 @@ def _change_the_system(release: str | None, source: Path | None, install: bool, 
         if dry:
             return
         plan.carry_out()
+    if reason := system.unreached(plan.releases):
+        raise CheckFailedError(
+            f"the files were {'installed' if install else 'removed'}, but the next boot may not "
+            f"notice, as {reason}. Make the initramfs that boots again, with the tool that made it."
+        )
     if install:
         click.echo("Installed. It loads at the next boot: `nostall crypt status` then says so.")
     elif steps:
         click.echo("Removed. From the next boot, the distribution's dm-crypt loads.")
+
+
+@kernel.command()
+@click.option("--release", help="Debian's kernel, as `uname -r` names it.  [default: running]")
+@click.option(
+    "--source", type=pathtypes.EXISTING, metavar="DIR|TARBALL", help="Any distribution's source."
+)
+@click.option("--config", type=pathtypes.INPUT, help="Its configuration: /boot/config-RELEASE.")
+@click.option(
+    "--only",
+    type=click.Choice([*SUBSYSTEMS, *ON_REQUEST]),
+    multiple=True,
+    help=f"Apply these patches. Repeat it for more.  [default: {', '.join(SUBSYSTEMS)}]",
+)
+@click.option(
+    "--format", "kind", type=click.Choice(["deb", "rpm"]), default="deb", show_default=True
+)
+@click.option(
+    "--out", type=pathtypes.FOLDER_OR_NEW, help="For the packages.  [default: linux-NEW_RELEASE]"
+)
+@click.option(
+    "--key", type=pathtypes.EXISTING, help="Sign with it.  [default: DKMS's, if readable]"
+)
+@click.option("--certificate", type=pathtypes.EXISTING, help="That of --key.")
+@click.option("--dry-run", is_flag=True, help="Check, patch and configure, and compile nothing.")
+def package(
+    release: str | None,
+    source: Path | None,
+    config: Path | None,
+    only: tuple[str, ...],
+    kind: str,
+    out: Path | None,
+    key: Path | None,
+    certificate: Path | None,
+    dry_run: bool,
+) -> None:
+    """Build the distribution's kernel with the patches, as packages, and print their paths.
+
+    It needs no root. After an interruption, the same command goes on where it stopped. Once the
+    .deb files are installed, the next boot is a trial: the old kernel stays the default until the
+    new one has booted to a working system.
+    """
+    if bool(source) != bool(config) or (source and release):
+        raise click.UsageError("give --source and --config together, and then no --release.")
+    if bool(key) != bool(certificate):
+        raise click.UsageError("give --key and --certificate together.")
+    origin = origins.own(source, config) if source and config else origins.debians(release)
+    chosen = signing.Key(str(key), certificate) if key and certificate else None
+    features = [name for name in (*SUBSYSTEMS, *ON_REQUEST) if name in (only or SUBSYSTEMS)]
+    with packaging.prepared(origin, features, kind, chosen) as build:
+        if dry_run:
+            return
+        out = out or Path(f"linux-{build.kernel.release}").absolute()
+        files = build.carry_out(out)
+    for file in files:
+        click.echo(file)
+    say(packaging.next_step(kind, files))
 
 
 if full_install.is_present():

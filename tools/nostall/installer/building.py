@@ -5,13 +5,14 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from nostall import process
 from nostall.errors import NostallError
 from nostall.installer import packages, places, signing
-from nostall.kernel import linux, patching, rebuild
+from nostall.kernel import linux, manifest, patching, rebuild
 from nostall.kernel.installed import InstalledKernel
 from nostall.progress import say
 
@@ -20,7 +21,8 @@ _TOOLS = {"make": "make", "objcopy": "binutils", "xz": "xz-utils"}
 
 class Build(NamedTuple):
     kernel: InstalledKernel
-    version: str
+    # That of Debian's package, where the source comes from apt.
+    version: str | None
     source: Path | None
     key: signing.Key | None
 
@@ -41,15 +43,31 @@ class Build(NamedTuple):
         ]
 
 
-def plan(release: str, source: Path | None = None) -> Build:
-    installed = packages.kernels()
-    if release not in installed:
+def series_of(release: str) -> str:
+    return ".".join(re.findall(r"\d+", release)[:2])
+
+
+def check_booted(release: str, accepted: Collection[str]) -> None:
+    """A patch can fit a new series and still be wrong, and udev would turn the mode on at boot."""
+    booted = map(series_of, manifest.load().booted("dm-crypt"))
+    if (series := series_of(release)) not in (*booted, *accepted):
         raise NostallError(
-            f"no linux-image package has installed Linux {release}: "
-            f"give --release one of {', '.join(installed) or 'those, once there is one'}"
+            f"the patches were never booted on Linux {series}. To run them there all the same, "
+            "name that kernel with --release."
         )
-    version, key = installed[release].version, signing.usable_key(release)
-    _check_tools(release, version)
+
+
+def plan(release: str, source: Path | None = None) -> Build:
+    installed = packages.kernels() if packages.on_debian() else {}
+    if release not in installed and not source:
+        raise NostallError(
+            f"no linux-image package has installed Linux {release}: give its source with --source"
+            + (f", or give --release one of {', '.join(installed)}" if installed else "")
+        )
+    version = installed[release].version if release in installed else None
+    key = signing.usable_key(release)
+    if version:
+        _check_tools(release, version)
     kernel = InstalledKernel(Path("/lib/modules", release))
     rebuild.check_modular(kernel)
     # The fallback is whatever modprobe finds, so that must be the distribution's.
@@ -76,19 +94,26 @@ def _check_tools(release: str, version: str) -> None:
 
 def files_of(build: Build) -> dict[Path, bytes | None]:
     given = contextlib.nullcontext(build.source) if build.source else None
-    with given or packages.source(build.series, build.version) as source:
+    with given or packages.source(build.series, str(build.version), places.DOWNLOADS) as source:
         rebuilt = rebuild.dm_crypt(build.kernel, source)
     say("\n".join([*rebuild.doubts(rebuilt), *patching.testing_notes(rebuilt.plan)]))
     module = (
-        signing.signed(rebuilt.module, build.key, build.kernel) if build.key else rebuilt.module
+        signing.signed_module(rebuilt.module, build.key, build.kernel)
+        if build.key
+        else rebuilt.module
     )
     slot = places.Slot(build.release)
-    return {slot.failure: None, slot.module: module, slot.built_for: _build_name(build.kernel)}
+    return {
+        slot.failure: None,
+        slot.module: module,
+        slot.patches: manifest.digest("dm-crypt").encode(),
+        slot.built_for: _build_name(build.kernel),
+    }
 
 
 def _build_name(kernel: InstalledKernel) -> bytes:
     """As `uname -v` prints it."""
-    header = kernel.header("generated/utsversion.h")
+    header = kernel.header("generated/utsversion.h") or kernel.header("generated/compile.h")
     if not (found := header and re.search(rb'UTS_VERSION "(.*)"', header.read_bytes())):
         raise NostallError(f"{kernel.headers} does not say which build it is of: reinstall it")
     return found[1] + b"\n"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from nostall import advice
 from nostall.crypt import persist
 from nostall.crypt.devices import Device
-from nostall.installer import places
+from nostall.installer import packages, places, storing
+from nostall.kernel import manifest
 
 MODULE = Path("/sys/module/dm_crypt")
 KERNEL_ARGUMENTS = Path("/proc/cmdline")
@@ -73,13 +74,42 @@ def _absence(slot: places.Slot) -> Problem:
     return Problem(slot.release, f"{text}: {_why_not(slot)}", _install(slot.release))
 
 
+def _is_loaded(slot: places.Slot) -> bool:
+    note = MODULE / "notes/.note.gnu.build-id"
+    return not note.exists() or (
+        slot.module.exists() and note.read_bytes() in slot.module.read_bytes()
+    )
+
+
+def _outdated(loaded: str, running: places.Slot) -> list[Problem]:
+    """What an upgrade of nostall has left with the old patches."""
+    problems = []
+    for slot in (each for each in places.slots() if each.outdated):
+        text = f"The dm-crypt for Linux {slot.release} has the patches of another nostall."
+        text += "" if slot.patches.exists() else f" {places.LEAK}."
+        problems.append(Problem(slot.release, text, _install(slot.release)))
+    if running.outdated or not (record := storing.record()):
+        return problems
+    if loaded == "rebuilt" and not _is_loaded(running):
+        text = f"The loaded dm-crypt is not the installed one. {places.STILL_LOADED}"
+        problems.append(Problem(running.release, text, None))
+    elif record.patches != manifest.digest("dm-crypt"):
+        text = "Each new kernel would get the dm-crypt patches of another nostall."
+        problems.append(
+            Problem(running.release, text, advice.nostall("kernel", "module", "--install"))
+        )
+    return problems
+
+
 def examine(volumes: Sequence[Device], *, has_patch: bool) -> Module:
     """`has_patch` if a volume's status shows it, as on a kernel that was built with the patch."""
     loaded, running = _which(bool(volumes)), places.Slot(platform.release())
     wanted = places.RECORD.exists() or any(persist.rule_path(each).exists() for each in volumes)
-    problems = []
+    problems = _outdated(loaded, running)
+    has_patch = has_patch or packages.OUR_MARK in running.release
+    told = any(problem.release == running.release for problem in problems)
     lacks = loaded == "kernel" or (loaded == "none" and not running.built_for.exists())
-    if wanted and lacks and not has_patch:
+    if wanted and lacks and not has_patch and not told:
         problems.append(_absence(running))
     for slot in places.slots():
         told = any(problem.release == slot.release for problem in problems)

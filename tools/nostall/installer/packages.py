@@ -5,6 +5,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +14,18 @@ from typing import NamedTuple
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.installer import places
 from nostall.progress import say
+
+OS_RELEASE = Path("/etc/os-release")
+# In the release of each kernel from `kernel package`. With no hyphen, it sorts beside its base.
+OUR_MARK = "+nostall."
+
+
+def on_debian() -> bool:
+    """12 or 13, whose packages of kernel source we know."""
+    text = OS_RELEASE.read_text() if OS_RELEASE.exists() else ""
+    fields = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\n]*)""", text))
+    return fields.get("ID") == "debian" and fields.get("VERSION_ID") in ("12", "13")
 
 
 class Package(NamedTuple):
@@ -41,10 +53,11 @@ def version_of(name: str) -> str | None:
 
 
 def kernels() -> dict[str, Package]:
-    """By release. A metapackage's name is no release, so it has no modules."""
+    """The distribution's, by release. A metapackage's name is no release, so it has no modules."""
     images = {
         name.removeprefix("linux-image-").removesuffix("-unsigned"): package
         for name, package in _on_disk("linux-image-*").items()
+        if OUR_MARK not in name
     }
     return {name: each for name, each in images.items() if Path("/lib/modules", name).is_dir()}
 
@@ -68,28 +81,43 @@ def headers_to_install(release: str) -> str:
     return " ".join(f"linux-headers-{name}" for name in (release, *names))
 
 
+def offered(package: str) -> str | None:
+    """The version that apt would install."""
+    policy = process.run("apt-cache", "policy", package)
+    found = re.search(rf"(?m)^{re.escape(package)}:\n.*\n  Candidate: (\d\S*)$", policy)
+    return found[1] if found else None
+
+
 @contextlib.contextmanager
-def source(series: str, version: str) -> Iterator[Path]:
+def source(series: str, version: str, scratch: Path) -> Iterator[Path]:
     """The tarball of the installed package, or of one that is downloaded and not installed."""
     package = f"linux-source-{series}"
     tarball = Path(f"/usr/src/{package}.tar.xz")
     if version_of(package) == version and tarball.exists():
         yield tarball
         return
-    shutil.rmtree(places.DOWNLOADS, ignore_errors=True)
+    with unpacked(f"{package}={version}", scratch) as files:
+        yield files / tarball.relative_to("/")
+
+
+@contextlib.contextmanager
+def unpacked(wanted: str, scratch: Path) -> Iterator[Path]:
+    """The files of a package from apt. `scratch` is made, and deleted."""
+    shutil.rmtree(scratch, ignore_errors=True)
     try:
-        archive = _download(f"{package}={version}")
-        process.run("dpkg-deb", "--extract", archive, places.DOWNLOADS)
+        archive = _download(wanted, scratch / "download")
+        process.run("dpkg-deb", "--extract", archive, scratch)
         archive.unlink()
-        yield places.DOWNLOADS / tarball.relative_to("/")
+        yield scratch
     finally:
-        shutil.rmtree(places.DOWNLOADS, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _download(wanted: str) -> Path:
+def _download(wanted: str, folder: Path) -> Path:
     say(f"Downloading {wanted}")
-    (folder := places.DOWNLOADS / "download").mkdir(parents=True)
-    shutil.chown(folder, "_apt")  # or else apt talks to the mirror as root
+    folder.mkdir(parents=True)
+    if os.geteuid() == 0:
+        shutil.chown(folder, "_apt")  # or else apt talks to the mirror as root
     # While apt runs the hook, its own cache is not ours to write.
     no_cache = "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="
     try:
@@ -100,5 +128,5 @@ def _download(wanted: str) -> Path:
             "of its latest kernels only: run `apt-get update` and upgrade the kernel, or give "
             "its source with --source."
         ) from None
-    shutil.chown(folder, "root")
+    shutil.chown(folder, os.geteuid())
     return next(folder.glob("*.deb"))

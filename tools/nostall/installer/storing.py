@@ -7,11 +7,13 @@ import contextlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from nostall import initramfs
 from nostall.errors import refuse_newer_format
 from nostall.files import Metadata, write_atomically
 from nostall.installer import places
+from nostall.kernel import manifest
 
 FORMAT_VERSION = 1
 
@@ -20,20 +22,32 @@ def _missing_folders(files: Iterable[Path]) -> set[Path]:
     return {folder for file in files for folder in file.parents if not folder.exists()}
 
 
-def made_folders() -> set[Path]:
-    """Those that --install made, and that --remove takes away if they are empty."""
+class Record(NamedTuple):
+    # Those that --install made, and that --remove takes away if they are empty.
+    made_folders: Sequence[str] = ()
+    # The series that the user chose to run the module on, booted by us or not.
+    accepted_series: Sequence[str] = ()
+    # The digest of the hooks' patches. nostall 0.2.0 wrote none.
+    patches: str | None = None
+
+
+def record() -> Record | None:
     try:
-        record = json.loads(places.RECORD.read_bytes())
+        fields = json.loads(places.RECORD.read_bytes())
     except (FileNotFoundError, ValueError):  # a power cut can leave it empty
-        return set()
-    refuse_newer_format(places.RECORD, record["format_version"], FORMAT_VERSION)
-    return set(map(Path, record["made_folders"]))
+        return None
+    refuse_newer_format(places.RECORD, fields["format_version"], FORMAT_VERSION)
+    return Record(**{name: fields[name] for name in Record._fields if name in fields})
 
 
-def record_for(files: Iterable[Path]) -> bytes:
-    folders = sorted(map(str, made_folders() | _missing_folders(files)))
-    record = {"format_version": FORMAT_VERSION, "made_folders": folders}
-    return f"{json.dumps(record, indent=2)}\n".encode()
+def record_for(files: Iterable[Path], accepted: Iterable[str]) -> bytes:
+    old = record() or Record()
+    new = Record(
+        sorted({*old.made_folders, *map(str, _missing_folders(files))}),
+        sorted({*old.accepted_series, *accepted}),
+        manifest.digest("dm-crypt"),
+    )
+    return f"{json.dumps({'format_version': FORMAT_VERSION, **new._asdict()}, indent=2)}\n".encode()
 
 
 def remove_empty(folders: Iterable[Path]) -> None:

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 import shutil
 import tempfile
@@ -62,6 +64,27 @@ def extract(source: Path, names: Sequence[str], destination: Path) -> None:
     else:
         _untar(source, names, destination)
     release_of(destination, source)
+
+
+def unpack(source: Path, destination: Path) -> None:
+    """All of a tree or a tarball. `destination` must not exist."""
+    if source.is_dir():
+        if destination.resolve().is_relative_to(source):
+            raise NostallError(f"{destination} is inside the source {source}: keep them apart")
+        shutil.copytree(source, destination, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    else:
+        destination.mkdir(parents=True)
+        _untar(source, [], destination)
+
+
+def fingerprint(source: Path) -> str:
+    """It changes when the tarball, or any file in the tree, does."""
+    files = [str(source)] if source.is_file() else []
+    for folder, subfolders, names in os.walk(source):
+        subfolders[:] = set(subfolders) - {".git"}
+        files += (f"{folder}/{name}" for name in names)
+    facts = [(file, (found := os.lstat(file)).st_size, found.st_mtime_ns) for file in sorted(files)]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
 def _untar(tarball: Path, names: Sequence[str], destination: Path, *options: str) -> None:

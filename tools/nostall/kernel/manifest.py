@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -85,6 +86,12 @@ def load() -> Manifest:
 
 def patches_of(feature: str) -> list[Patch]:
     return read_patches(feature, folder() / load().features[feature].source)
+
+
+def digest(feature: str) -> str:
+    """It changes with what the feature's patches do to a tree."""
+    edits = [(sorted(patch.files.items()), patch.hooks) for patch in patches_of(feature)]
+    return hashlib.sha256(ascii(edits).encode()).hexdigest()
 
 
 def patches_of_series(series: str) -> list[Patch]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from nostall import resources
 from nostall.errors import NostallError
-from nostall.metrics import tcp, volumes
+from nostall.metrics import kernels, tcp, volumes
 from nostall.metrics.samples import Sample, render
 from nostall.metrics.settings import sysctl_samples
 from nostall.metrics.tcp import tcp_samples
@@ -37,6 +37,7 @@ def collect(say: Callable[[str], None], waivers: File | None = None) -> list[Sam
         ("tcp", tcp.of_host),
         ("netns", tcp.of_other_namespaces),
         ("crypt", volumes.of_host),
+        ("kernel", kernels.of_host),
         ("sysctl", functools.partial(sysctl_samples, Target(waivers=waivers))),
     ):
         try:

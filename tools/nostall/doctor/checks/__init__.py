@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The checks. Each is a module with what it reads, its rule and its remedy."""
 
-from nostall.doctor.checks import sysctl_files
+from nostall.doctor.checks import patched_kernel, sysctl_files
 from nostall.doctor.checks.disk import crypt, crypt_module, dirty_pages, discards, saturation
 from nostall.doctor.checks.host import (
     backlog,
@@ -40,6 +40,7 @@ CHECKS = (
     discards.CHECK,
     pressure.CHECK,
     sysctl_files.ERRORS,
+    patched_kernel.CHECK,
     crypt_module.CHECK,
     sysctl_files.WARNINGS,
     patch.CHECK,

@@ -54,7 +54,13 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "A kernel of {{ $labels.instance }} lacks the rebuilt dm-crypt: run `nostall crypt status`."
+          summary: "A kernel of {{ $labels.instance }} lacks the current rebuilt dm-crypt: run `nostall crypt status`."
+
+      - alert: NostallKernelBehind
+        expr: nostall_kernel_behind == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The patched kernel of {{ $labels.instance }} lacks the distribution's latest fixes: run `nostall doctor`."
 
       - alert: NostallCollectorFailing
         expr: nostall_collector_success == 0
