@@ -106,7 +106,8 @@ test-debian: all-tools
 
 test-portability: all-tools
 	$(BUILD)
-	$(BIN)/pytest -q tests/lab/patches/test_portability.py -k 'sparse or arm64' --series $(SERIES)
+	$(BIN)/pytest -q tests/lab/patches/test_portability.py tests/lab/patches/test_large_pages.py \
+		-k 'sparse or arm64' --series $(SERIES)
 
 test-boot: all-tools
 	$(BIN)/pytest -m long tests/lab/installer
