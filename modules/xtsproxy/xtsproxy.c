@@ -238,7 +238,7 @@ static struct skcipher_request *xtsproxy_route(struct skcipher_request *req)
  */
 static bool xtsproxy_hold_softirqs(u32 flags)
 {
-	if (!XTSPROXY_SOFTIRQS_INTERRUPT_FPU || !static_cpu_has(X86_FEATURE_AES) ||
+	if (!XTSPROXY_SOFTIRQS_INTERRUPT_FPU || !boot_cpu_has(X86_FEATURE_AES) ||
 	    (flags & CRYPTO_TFM_REQ_MAY_SLEEP) || in_interrupt() || irqs_disabled())
 		return false;
 
