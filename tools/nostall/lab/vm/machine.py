@@ -53,6 +53,8 @@ def qemu_command(machine: Machine, accel: str, boot: Boot, ports: Mapping[str, i
         accel += ",thread=single"
     # The debug flavour fuzzes each cipher as it loads; emulated, the default 100 rounds crawl.
     kernel_arguments = "console=ttyS0 panic=-1 oops=panic cryptomgr.fuzz_iterations=3"
+    # On a busy host the timer can miss the few ticks that the kernel gives it, which is a panic.
+    kernel_arguments += " no_timer_check"
     command = [
         *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-accel", accel),
