@@ -55,7 +55,8 @@ def bare_python(tmp_path):
         pytest.skip("there is no python3.9: `make dev` unpacks one on Debian 12")
 
     def run(*words, **options):
-        command = [PYTHON, "-I", "-S", *words]
+        # -B: a test that limits the size of files would truncate its bytecode.
+        command = [PYTHON, "-I", "-S", "-B", *words]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
         assert "Traceback" not in done.stderr
         return done
