@@ -50,7 +50,7 @@ def _turn_on(volume: Volume, *, lasting: bool) -> str:
     return advice.nostall("crypt", "inline", *words)
 
 
-def _refresh(volume: Volume, *added: str, persistent: bool = False) -> str | None:
+def refresh_command(volume: Volume, *added: str, persistent: bool = False) -> str | None:
     if volume.kind not in _LUKS:
         return None
     wanted = (*volume.options, *added)
@@ -82,7 +82,9 @@ def upstream_flags(volume: Volume) -> Advice:
     text = "Upstream's flags skip the queues, and need no patch."
     if not (persistent := _header_agrees(volume)):
         text += " For each opening, add no-read-workqueue,no-write-workqueue to /etc/crypttab."
-    return Advice("upstream-flags", text, _refresh(volume, *NO_WORKQUEUE, persistent=persistent))
+    return Advice(
+        "upstream-flags", text, refresh_command(volume, *NO_WORKQUEUE, persistent=persistent)
+    )
 
 
 def _on_queues(volume: Volume) -> Iterator[Advice]:
@@ -130,7 +132,7 @@ def _on_cipher(volume: Volume, cpu_has_aes: bool | None) -> Iterator[Advice]:
             "The volume was opened without the CPU's XTS driver. Load that (aesni-intel on x86), "
             "add it to the initramfs, and refresh or reopen the volume."
         )
-        yield Advice("driver", text, _refresh(volume))
+        yield Advice("driver", text, refresh_command(volume))
 
 
 def advise(volume: Volume, cpu_has_aes: bool | None) -> list[Advice]:

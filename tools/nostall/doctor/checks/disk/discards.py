@@ -3,11 +3,10 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 
 from nostall.advice import Advice
-from nostall.crypt.advice import CRYPTSETUP_FLAGS
+from nostall.crypt.advice import refresh_command
 from nostall.crypt.volume import Volume
 from nostall.doctor.check import Answer, Check, Finding, Note, Seen
 from nostall.doctor.checks.disk import crypt, load
@@ -41,11 +40,8 @@ def _remedy(volume: Volume, seen: Seen) -> Advice:
         "file system. If that is acceptable, allow them, add `discard` to /etc/crypttab, and run "
         "fstrim."
     )
-    if volume.kind not in ("LUKS1", "LUKS2"):
+    if not (command := refresh_command(volume, "allow_discards")):
         return Advice(text, "lsblk --discard")
-    wanted = (*volume.options, "allow_discards")
-    flags = [flag for option, flag in CRYPTSETUP_FLAGS.items() if option in wanted]
-    command = shlex.join(["cryptsetup", "refresh", *flags, "--", volume.name])
     return Advice(f"{text} {crypt.PASSPHRASE}", seen.machine.as_root(command))
 
 
