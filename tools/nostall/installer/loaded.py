@@ -12,7 +12,6 @@ from nostall import advice
 from nostall.crypt import persist
 from nostall.crypt.devices import Device
 from nostall.installer import packages, places, storing
-from nostall.kernel import manifest
 
 MODULE = Path("/sys/module/dm_crypt")
 KERNEL_ARGUMENTS = Path("/proc/cmdline")
@@ -93,7 +92,7 @@ def _outdated(loaded: str, running: places.Slot) -> list[Problem]:
     if loaded == "rebuilt" and not _is_loaded(running):
         text = f"The loaded dm-crypt is not the installed one. {places.STILL_LOADED}"
         problems.append(Problem(running.release, text, None))
-    elif record.patches != manifest.digest("dm-crypt"):
+    elif record.patches != places.patches_digest():
         text = "Each new kernel would get the dm-crypt patches of another nostall."
         problems.append(
             Problem(running.release, text, advice.nostall("kernel", "module", "--install"))

@@ -6,8 +6,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall.kernel import manifest
-
 # Not in /var, which can be a volume that needs dm-crypt first.
 HOME = Path("/usr/lib/nostall")
 RECORD = HOME / "installed.json"
@@ -67,7 +65,7 @@ class Slot(NamedTuple):
     @property
     def outdated(self) -> bool:
         digest = self.patches.read_text() if self.patches.exists() else None
-        return self.module.exists() and digest != manifest.digest("dm-crypt")
+        return self.module.exists() and digest != patches_digest()
 
     def emptied(self) -> dict[Path, bytes | None]:
         """The loader looks for `built_for`, so that goes first."""
@@ -76,3 +74,10 @@ class Slot(NamedTuple):
 
 def slots() -> list[Slot]:
     return [Slot(folder.name) for folder in sorted(MODULES.glob("*"))]
+
+
+def patches_digest() -> str:
+    # Imported late: most hosts have no module, and `crypt status` should start at once.
+    from nostall.kernel import manifest
+
+    return manifest.digest("dm-crypt")

@@ -13,7 +13,6 @@ from nostall import initramfs
 from nostall.errors import refuse_newer_format
 from nostall.files import Metadata, write_atomically
 from nostall.installer import places
-from nostall.kernel import manifest
 
 FORMAT_VERSION = 1
 
@@ -45,7 +44,7 @@ def record_for(files: Iterable[Path], accepted: Iterable[str]) -> bytes:
     new = Record(
         sorted({*old.made_folders, *map(str, _missing_folders(files))}),
         sorted({*old.accepted_series, *accepted}),
-        manifest.digest("dm-crypt"),
+        places.patches_digest(),
     )
     return f"{json.dumps({'format_version': FORMAT_VERSION, **new._asdict()}, indent=2)}\n".encode()
 
