@@ -7,12 +7,13 @@ import os
 import stat
 import subprocess
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 
 from nostall import files, paths
 from nostall.cli import kernel as kernel_commands
+from nostall.cli import trial
 from nostall.cli.bench import common
 from nostall.cli.main import nostall
 from nostall.sysctl.audit import waivers
@@ -28,13 +29,15 @@ OTHER_WORDS = {
     "report --csv": [str(RESULT)],
     "sysctl waive --waivers": ["long-fat-path", "--reason=Small", "--kernel=6.12", "--ram=4GiB"],
     "bench reader --out": ["192.0.2.1"],
+    "try --out": ["--inline=data"],
 }
+LAST_WORDS = {"try --out": ["--", "true"]}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 
 
 def is_whole(name, content):
     """All that the command makes, once, with nothing else mixed in."""
-    if name.startswith("bench"):
+    if name.startswith(("bench", "try")):
         return bool(json.loads(content)["runs"])
     if name.startswith("kernel"):
         return content == MODULE
@@ -70,9 +73,17 @@ def write(name, tmp_path, monkeypatch, saved_result):
     monkeypatch.setattr(kernel_commands, "InstalledKernel", Mock())
     monkeypatch.setattr(kernel_commands.rebuild, "dm_crypt", lambda *_: Mock(module=MODULE))
     monkeypatch.setattr(kernel_commands.patching, "testing_notes", lambda _: [])
+    for changes_the_host in ("history", "Inline", "Load", "run_pairs", "caveats", "result"):
+        monkeypatch.setattr(trial, changes_the_host, MagicMock())
+    trial.Inline().command.return_value = "keep"
+    trial.result.Trial().answer.verdict = "better"
+    trial.result.lines.return_value = []
+    trial.result.document.side_effect = lambda *_, **__: saved_result("try")
+    monkeypatch.setattr(trial, "sys", Mock())  # it exits with its answer
     others = OTHER_WORDS.get(name, ["--vm"] * any(p.name == "vm" for p in command.params))
     return lambda path: nostall.main(
-        [*words, *others, option.opts[0], str(path)], standalone_mode=False
+        [*words, *others, option.opts[0], str(path), *LAST_WORDS.get(name, [])],
+        standalone_mode=False,
     )
 
 

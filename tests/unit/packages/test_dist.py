@@ -124,7 +124,7 @@ def test_a_sized_file_is_applied_audited_and_undone(nostall, tmp_path):
     waive = "sysctl", "waive", "--root=.", "--reason=Old", "--expires=2999-01-01", *host
     assert nostall(*waive).returncode == 0
     report = json.loads(nostall("sysctl", "audit", "--root=.", "--json", *host).stdout)
-    assert [each["code"] for each in report["waived"]] == ["huge-without-limit", "never-read"]
+    assert [each["code"] for each in report["waived"]] == ["never-read", "huge-without-limit"]
     assert nostall("sysctl", "undo", "--root=.").returncode == 0
     assert [file.name for file in (tmp_path / ETC).iterdir()] == ["old.txt"]
 
@@ -141,10 +141,12 @@ def test_each_remedy_runs_as_printed(nostall):
 
 def test_apply_rolls_back(nostall, tmp_path):
     # The snapshot and the first file fit under this, and the second file does not.
-    most = (ROOT / "sysctl.d/60-nostall-buffers-long-fat-path-needs-patch.conf").stat().st_size - 1
-    first = plant(tmp_path, {f"{ETC}/61-nostall-collapse-limit.conf": "# mine\n"}) / ETC
+    most = 8000
+    first = plant(tmp_path, {f"{ETC}/61-small.conf": "# mine\n"}) / ETC
+    large = "# a comment\n" * 1000 + "kernel.panic = 5\n"
+    plant(tmp_path, {"61-small.conf": "vm.swappiness = 10\n", "62-large.conf": large})
     done = nostall(
-        *("sysctl", "apply", "long-fat-path", "--root=."),
+        *("sysctl", "apply", "61-small.conf", "62-large.conf", "--root=."),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
     )
     assert done.returncode == 2
