@@ -18,7 +18,7 @@ def test_every_package_has_the_projects_version():
     assert (ROOT / "debian/changelog").read_text().startswith(f"nostall ({version}) ")
     assert f'PACKAGE_VERSION="{version}"' in (ROOT / "modules/xtsproxy/dkms.conf").read_text()
     assert f'"nostall {version}"' in (ROOT / "docs/nostall.1").read_text()
-    assert re.findall(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text())[0] == version
+    assert re.findall(r"(?m)^## (\d.*)", (ROOT / "CHANGELOG.md").read_text())[0] == version
 
 
 def test_dkms_builds_for_the_shipped_series_alone():
