@@ -65,7 +65,8 @@ def test_it_gives_each_metric_of_the_dashboard_and_the_alerts(container):
     with blank_host():
         (LOCAL / "a.conf").write_text("vm.swappiness = 7\nvm.dirty_ratio = lots\n")
         samples = [*metrics.collect(pytest.fail), *tcp.overflow_samples([], 0)]
-    # test_sysctl_exports.py has a volume.
-    lacking = used - {"nostall_crypt_force_inline", *(sample.name for sample in samples)}
+    # test_sysctl_exports.py has a volume, and test_package_boots.py a packaged kernel.
+    elsewhere = {"nostall_crypt_force_inline", "nostall_kernel_behind"}
+    lacking = used - elsewhere - {sample.name for sample in samples}
     of_patch = {name for name in used if re.search("slices|collapse_limit", name)}
     assert lacking == (set() if PATCHED else of_patch)
