@@ -90,7 +90,7 @@ def _script(function: str) -> str:
     if function != FUNCTIONS[0]:
         for old, new in (
             (f"func:{FUNCTIONS[0]}", f"probe:{function}"),
-            ("[args->sk]", "[tid, cpu]"),
+            ("[args->sk]", "[(uint64)curtask, cpu]"),
             ("args->sk", "((struct sock *)arg0)"),
             # Each of their calls counts.
             ("args->size", "0x7fffffff"),
