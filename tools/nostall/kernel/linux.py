@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from nostall import process
@@ -77,14 +77,21 @@ def unpack(source: Path, destination: Path) -> None:
         _untar(source, [], destination)
 
 
+def _files_of(source: Path) -> Iterator[Path]:
+    if source.is_file():
+        yield source
+    for folder, subfolders, names in os.walk(source):
+        subfolders[:] = sorted(set(subfolders) - {".git"})
+        yield from (Path(folder, name) for name in sorted(names))
+
+
 def fingerprint(source: Path) -> str:
     """It changes when the tarball, or any file in the tree, does."""
-    files = [str(source)] if source.is_file() else []
-    for folder, subfolders, names in os.walk(source):
-        subfolders[:] = set(subfolders) - {".git"}
-        files += (f"{folder}/{name}" for name in names)
-    facts = [(file, (found := os.lstat(file)).st_size, found.st_mtime_ns) for file in sorted(files)]
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for path in _files_of(source):
+        status = path.lstat()
+        digest.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+    return digest.hexdigest()
 
 
 def _untar(tarball: Path, names: Sequence[str], destination: Path, *options: str) -> None:

@@ -1,18 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Getting kernel source: Debian's package, or the user's tree or tarball."""
 
-import hashlib
-import os
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from nostall.errors import NostallError
 from nostall.files import cache_dir
 from nostall.kernel import manifest
 from nostall.kernel.folders import nearest
-from nostall.kernel.linux import release_in, release_of
+from nostall.kernel.linux import fingerprint, release_in, release_of
 from nostall.lab.apt import Apt, debian_12
 from nostall.progress import run_step, say
 
@@ -42,14 +39,6 @@ def debian_tarball(series: str) -> Path:
     return tarball
 
 
-def _files_of(source: Path) -> Iterator[Path]:
-    if source.is_file():
-        yield source
-    for folder, subfolders, names in os.walk(source):
-        subfolders[:] = sorted(set(subfolders) - {".git"})
-        yield from (Path(folder, name) for name in sorted(names))
-
-
 def identity(source: Path) -> str:
     """A digest that changes when the tarball, or any file in the tree, does."""
     if not source.exists():
@@ -59,11 +48,7 @@ def identity(source: Path) -> str:
         )
     if source.is_dir():
         release_of(source, source)  # before walking what may be a whole disk
-    digest = hashlib.sha256()
-    for path in _files_of(source):
-        status = path.lstat()
-        digest.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
-    return digest.hexdigest()
+    return fingerprint(source)
 
 
 def series_for(source: Path) -> str:
