@@ -68,9 +68,9 @@ def _required() -> Generator:
 
 
 def image(release: str) -> Path:
-    """Debian's name, unless there is one with Fedora's."""
-    other = BOOT / f"initramfs-{release}.img"
-    return other if other.exists() else BOOT / f"initrd.img-{release}"
+    """Debian's name, which GRUB prefers, unless there is only one with Fedora's."""
+    debians, fedoras = BOOT / f"initrd.img-{release}", BOOT / f"initramfs-{release}.img"
+    return fedoras if fedoras.exists() and not debians.exists() else debians
 
 
 def backup(file: Path) -> Path:
@@ -102,13 +102,11 @@ def _modules(paths: Iterable[str]) -> set[str]:
     return {each[1].replace("-", "_") for each in found if each}
 
 
-def _lost_modules(release: str, before: Iterable[str], after: Iterable[str]) -> set[str]:
-    """Those that this host uses, and that the kernel has as modules."""
+def _lost_modules(before: Iterable[str], after: Iterable[str]) -> set[str]:
+    """Those that this host uses."""
     lost = _modules(before) - _modules(after)
     if LOADED_MODULES.exists():
         lost &= {"dm_crypt", *re.findall(r"(?m)^\S+", LOADED_MODULES.read_text())}
-    if (index := KERNEL_MODULES / release / "modules.dep").exists():
-        lost &= _modules(re.findall(r"(?m)^[^:\n]+", index.read_text()))
     return lost
 
 
@@ -116,8 +114,13 @@ def _losses(release: str, old: Path, new: Path) -> list[str]:
     before, after = _sizes(old), _sizes(new)
     files = {path for path in before.keys() - after.keys() if not re.search(_EXPENDABLE, path)}
     lists = (path for path in before.keys() & after.keys() if re.search(_VOLUME_LISTS, path))
+    modules = _lost_modules(before, after)
+    # Another kernel may have built in what the model's has as a module. For the model's own, one
+    # that has gone from the disk, as after a failed DKMS build, is the worst loss of all.
+    if old != image(release) and (index := KERNEL_MODULES / release / "modules.dep").exists():
+        modules &= _modules(re.findall(r"(?m)^[^:\n]+", index.read_text()))
     return [
-        *(f"the module {name}" for name in sorted(_lost_modules(release, before, after))),
+        *(f"the module {name}" for name in sorted(modules)),
         *(f"some of {path}" for path in sorted(lists) if after[path] < before[path]),
         *sorted(files),
     ]

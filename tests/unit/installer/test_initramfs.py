@@ -66,6 +66,21 @@ def test_a_second_image_that_would_not_boot_undoes_everything(host, files, loss,
     assert contents(host) == before
 
 
+def test_a_loaded_module_that_has_gone_from_the_disk_is_a_loss(host, files):
+    index = initramfs.KERNEL_MODULES / "a/modules.dep"
+    assert index.is_relative_to(host)
+    plant(host, {str(index.relative_to(host)): "kernel/drivers/md/dm-crypt.ko:\n"})
+    plant(host, {"next/a": listing(OLD | {f"{DRIVERS}/nvme/nvme-core.ko.xz": 0})})
+    with pytest.raises(NostallError, match="would lack the module nvme_core,"):
+        initramfs.refresh(["a"])
+
+
+def test_of_two_images_it_takes_the_one_that_grub_boots(host, files):
+    plant(host, {"boot/initramfs-a.img": "stray", "boot/initramfs-c.img": "only"})
+    names = [initramfs.image(release).name for release in "ac"]
+    assert names == ["initrd.img-a", "initramfs-c.img"]
+
+
 def test_what_upgrades_rename_or_no_device_uses_is_no_loss(host, files):
     gone = (f"{DRIVERS}/scsi/unused.ko", "usr/lib/x86_64-linux-gnu/libssl.so.3")
     new = listing(OLD | dict.fromkeys(gone, 0)).replace("root-Ab12", "root-Zz99")

@@ -165,7 +165,8 @@ def test_a_series_that_was_never_booted_waits_for_the_users_word(host, kernels, 
 
 
 def test_another_distribution_gets_the_guarded_loader_and_no_hook_that_needs_apt(host):
-    plant(host, {"os_release": "ID=almalinux\n", f"boot/initramfs-{RUNNING}.img": OLD})
+    plant(host, {"os_release": "ID=almalinux\n"})
+    (host / f"boot/initrd.img-{RUNNING}").rename(host / f"boot/initramfs-{RUNNING}.img")
     assert "Installed." in install("--source", str(host))
     assert all(path.exists() for path in places.SCRIPTS)
     assert not any(path.exists() for path in places.DEBIAN_SCRIPTS)
