@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from booted import DEBIANS_IMAGE
 from nostall import metrics
 from nostall.process import CommandError, run
 from nostall.sysctl import export
@@ -225,5 +226,5 @@ def test_promtool_accepts_the_metrics_with_a_crypt_volume(exported):
     assert samples['nostall_sysctl_drift{key="net.ipv4.tcp_sack"}'] == "0"
     assert samples['nostall_crypt_force_inline{volume="a \\"b\\" {{c}}"}'] == "1"
     assert sum(int(n) for name, n in samples.items() if "crypt_events" in name) > 0
-    assert "nostall_tcp_collapse_slice_freed_bytes_total" in samples
+    assert ("nostall_tcp_collapse_slice_freed_bytes_total" in samples) != DEBIANS_IMAGE
     assert 'nostall_xtsproxy_requests_total{route="aesni"}' in samples
