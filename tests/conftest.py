@@ -18,6 +18,9 @@ DOES_NOT_APPLY = re.compile(
             # The lab's kernel has neither. These run with `vm run --flavour debian`.
             r"this kernel has no (conntrack|sunrpc)\b",
             r"0\.1\.0 (had no|did not support) ",
+            # Debian's point releases roll, and patch files are exact on one alone.
+            r"patches/\S+ was made on Debian's ",
+            r"the patches of 0\.1\.0 do not fit this point release",
         )
     )
 )

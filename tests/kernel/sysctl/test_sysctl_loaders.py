@@ -127,9 +127,12 @@ def test_after_fix_systemd_sets_each_key_as_before(fresh, seeds):
         remove_files()
         sysctl_trees.plant(seed, known)
         (LOCAL / "60-old.conf").write_text(sysctl_trees.repairable(seed, known))
+        # An interface follows `default` only until it is written itself, as putting it back does.
+        booted()
         before = booted()
         status, output = nostall("fix", "--guess")
-        assert (status < 2, booted()) == (True, before), f"seed {seed}: {output}"
+        changed = {key: (before[key], now) for key, now in booted().items() if now != before[key]}
+        assert (status < 2, changed) == (True, {}), f"seed {seed}: {changed}\n{output}"
         repaired += "Repaired" in output
         nostall("fix", "--guess", "--accept-all")
         at_stake += booted() != before
