@@ -80,8 +80,8 @@ class Sysctls:
 
     def switch(self, on: bool) -> None:
         if on:
-            transaction._set_values(self._change)
-        elif failures := transaction._restore_values(self._change.before):
+            transaction.set_values(self._change)
+        elif failures := transaction.restore_values(self._change.before):
             raise NostallError(f"could not restore {', '.join(failures)}")
         for path in self._frozen:
             live.write(path, "1")
@@ -89,7 +89,7 @@ class Sysctls:
     def end(self) -> None:
         if (last := snapshots.newest(self._store)) and snapshots.is_pending(last):
             # First of all, since restore() waits for a disk that the load may have left busy.
-            transaction._restore_values(self._saved)
+            transaction.restore_values(self._saved)
             transaction.restore(last, self._target)
 
     def settle(self) -> None:

@@ -41,7 +41,7 @@ def commit(change: Change, target: Target, store: Path, command: str = "apply") 
         for file in change.files:
             _write(on_disk(target.root, file.name), file.after)
         _renew_large_buffers(snapshot, target)
-        _set_values(change)
+        set_values(change)
     except BaseException as error:
         reason = printable(str(error)) if isinstance(error, Exception) else "interrupted"
         try:
@@ -76,7 +76,7 @@ def _write(file: Path, entry: Entry | None) -> None:
     disk.write(file, entry)
 
 
-def _set_values(change: Change) -> None:
+def set_values(change: Change) -> None:
     for line, path, text in change.steps:
         if values.same(text, current := live.read(path)):
             continue
@@ -136,7 +136,7 @@ def restore(saved: Path, target: Target) -> None:
     """Put back all that can be. The snapshot goes only once everything is back."""
     snapshot = snapshots.load(saved)
     saved = snapshots.mark(saved, pending=True)
-    failures = [] if target.image else _restore_values(_old_values(snapshot, target))
+    failures = [] if target.image else restore_values(_old_values(snapshot, target))
     for name, before, _ in reversed(snapshot.files):
         try:
             _write(on_disk(target.root, name), before)
@@ -156,7 +156,7 @@ def restore(saved: Path, target: Target) -> None:
     snapshots.discard(saved)
 
 
-def _restore_values(saved: Mapping[str, str]) -> list[str]:
+def restore_values(saved: Mapping[str, str]) -> list[str]:
     def differing() -> list[str]:
         now = live.read_all(saved)  # a key that has gone, with its interface, needs nothing
         return sorted((path for path in now if now[path] != saved[path]), key=restore_order)
