@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nostall.errors import NostallError
 from nostall.files import cache_dir
-from nostall.kernel import manifest
+from nostall.kernel import linux, manifest
 from nostall.kernel.folders import nearest
 from nostall.kernel.linux import fingerprint, release_in, release_of
 from nostall.lab.apt import Apt, debian_12
@@ -69,10 +69,8 @@ def unpack(source: Path, series: str, destination: Path, log: Path) -> None:
     """Copy `source` to `destination`, which must not exist. The original is never written."""
     if source.is_dir():
         _check_series(source, source, series)
-        if destination.resolve().is_relative_to(source):
-            raise NostallError(f"{destination} is inside the source {source}: keep them apart")
         say(f"Copying {source}")
-        shutil.copytree(source, destination, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        linux.unpack(source, destination)
         return
     destination.mkdir(parents=True)
     run_step(
