@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What a harness is, and the list of them. docs/architecture.md says how to add one."""
+"""What a harness is, and the list of them. docs/maintainers/architecture.md says how to add one."""
 
 import functools
 import importlib

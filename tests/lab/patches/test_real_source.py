@@ -14,9 +14,10 @@ from pathlib import Path
 
 import pytest
 
+import manual
 from nostall.files import data_dir
 from nostall.kernel import fitting, linux, manifest, patching
-from nostall.kernel.folders import patches_in, series_dir, shipped
+from nostall.kernel.folders import DEFAULT_SERIES, patches_in, series_dir, shipped
 from nostall.kernel.patchset import read_patches, touched
 from nostall.lab import source
 from nostall.lab.build import current_kernel, own_modules, workspace_for
@@ -115,6 +116,18 @@ def test_each_subsystems_patches_go_in_and_come_out_alone(series, unpatched, tmp
             [],
         ] * 2
         assert differences(unpatched, tree) == ""
+
+
+def test_the_manuals_commands_patch_a_tree_and_restore_it(tmp_path):
+    clean = tmp_path / "clean"
+    clean.mkdir()
+    linux.extract(excerpt(DEFAULT_SERIES), sorted(excerpts.needed()), clean)
+    for page, commands in manual.pages_for(manual.Runner.TREE).items():
+        tree = shutil.copytree(clean, tmp_path / page / "linux")
+        for text in commands:
+            manual.run(text, tree.parent)
+            as_it_came = "--check" in text or "--reverse" in text
+            assert (differences(clean, tree) == "") == as_it_came, text
 
 
 @pytest.mark.each_series

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[3]
 @pytest.fixture
 def python(tmp_path):
     package = shutil.copytree(ROOT / "bench/nostall_bench", tmp_path / "nostall_bench")
-    manual = (ROOT / "docs/architecture.md").read_text()
+    manual = (ROOT / "docs/maintainers/architecture.md").read_text()
     (example,) = re.findall(r"(?s)```python\n(.*?)```", manual)
     (package / "naps").mkdir()
     (package / "naps/__init__.py").touch()

@@ -40,7 +40,7 @@ def test_the_manual_page_names_every_command():
 
 
 def test_every_link_in_the_manual_leads_to_a_page_and_its_heading():
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / (file or page.name)).read_text()
             headings = re.findall(r"(?m)^#+ (.*)", text.lower())

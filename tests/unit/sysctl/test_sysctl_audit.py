@@ -245,8 +245,9 @@ def test_any_bytes_give_a_report(pieces):
 
 
 def test_the_manual_lists_every_code():
-    manual = (Path(__file__).parents[3] / "docs/sysctl-reference.md").read_text()
-    listed = dict(re.findall(r"(?m)^\| `([a-z-]+)` \| (error|warning|note) \|", manual))
+    manual = (Path(__file__).parents[3] / "docs/audit.md").read_text()
+    rows = re.findall(r"(?m)^\| (error|warning|note) \|.*\| (.*) \|$", manual)
+    listed = {code: level for level, codes in rows for code in re.findall(r"[a-z-]+", codes)}
     assert listed == findings.CODES
 
 

@@ -26,7 +26,7 @@ WAIVERS = waivers.HOST_FILE.lstrip("/")
 CONF = f"{ETC}/a.conf"
 HUGE = "net.ipv4.tcp_rmem = 4096 131072 268435456\n"
 LEGACY = HUGE + 'net.ipv4.tcp_tw_recycle = 1\nnot a line\nvm.swappiness = "1"\n'
-MANUAL = (Path(__file__).parents[3] / "docs/sysctl.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/audit.md").read_text()
 # The manual's own example, of format 1, which must be read for ever.
 (EXAMPLE,) = re.findall(r"(?s)```toml\n(.*?)```", MANUAL)
 EMBEDDED = "".join(f"#nostall: {line}\n" for line in EXAMPLE.splitlines())
@@ -54,7 +54,7 @@ def test_only_new_findings_fail_wherever_the_old_lines_move(tmp_path):
 
 def test_the_manuals_commands_work(tmp_path, monkeypatch):
     monkeypatch.chdir(plant(tmp_path, {"legacy.conf": LEGACY}))
-    lines = re.findall(r"(?m)^nostall sysctl \w+ legacy\.conf.*", MANUAL)
+    lines = re.findall(r"(?m)^nostall sysctl \w+ legacy\.conf.* --waivers .*", MANUAL)
     write, check = (shlex.split(line, comments=True)[2:] for line in lines)
     assert in_process(*check[:2]).returncode == 1
     assert [in_process(*words).returncode for words in (write, check)] == [0, 0]

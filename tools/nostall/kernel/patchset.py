@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The one source of the patches, and reading it. docs/patches.md describes the format."""
+"""The one source of the patches, and reading it. docs/maintainers/patches.md has the format."""
 
 from __future__ import annotations
 

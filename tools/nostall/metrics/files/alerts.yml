@@ -33,7 +33,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} drops segments for lack of memory: run `nostall doctor`."
 
-      # The first bucket's edge above the 5 ms that `nostall trace collapse` calls a stall.
+      # A bucket's edge, well above the 2 ms that `nostall trace collapse` calls a stall.
       - alert: NostallTcpCollapseStalls
         expr: >-
           increase(nostall_tcp_overflow_seconds_count[15m])
