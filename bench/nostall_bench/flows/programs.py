@@ -121,13 +121,15 @@ def _executing(command: list[str]) -> Callable[[], None]:
     return execute
 
 
-def _wait_for(end: Namespace, what: str, holds: Callable[[diag.Diag], bool]) -> None:
-    with namespaces.entered(planting.place(end)), contextlib.closing(diag.Diag()) as sockets:
+def wait_for(what: str, holds: Callable[[diag.Diag], object], end: Namespace | None = None) -> None:
+    """Until the sockets of that end, or of our own namespace, are as wanted."""
+    place = planting.place(end) if end else namespaces.OWN
+    with namespaces.entered(place), contextlib.closing(diag.Diag()) as sockets:
         for _ in range(2000):
             if holds(sockets):
                 return
             time.sleep(0.05)
-    raise NostallError(f"{what} did not start")
+    raise NostallError(f"waited in vain for {what}")
 
 
 def _abort_connections(net: Network) -> None:
@@ -152,14 +154,14 @@ def transfer(net: Network, case: Case, cgroup: Path | None = None) -> Iterator[t
         if case.earlier_rtt != 1:
             planting.shape(net, case, "change", case.earlier_rtt)
         sender = stack.enter_context(started(net.sender, serve, cgroup))
-        _wait_for(net.sender, "the server", lambda sockets: any(sockets.listeners()))
+        wait_for("the server", lambda sockets: any(sockets.listeners()), net.sender)
         receiver = stack.enter_context(started(net.receiver, receive))
         # Past any handshake of the program's own.
         least = 0 if case.program == "python" else 8000
-        _wait_for(
-            net.sender,
+        wait_for(
             "the transfer",
             lambda sockets: any(row[4] + row[6] >= least for row in sockets.traffic()),
+            net.sender,
         )
         if case.cross_traffic:
             stack.enter_context(started(net.router, functools.partial(scripts.cross_traffic, case)))

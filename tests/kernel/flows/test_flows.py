@@ -7,6 +7,7 @@ Run the long ones on the instruction clock: on a busy host, an emulated CPU is i
 import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -26,7 +27,7 @@ from nostall.sysctl.host import live
 from nostall_bench.flows import planting, scripts
 from nostall_bench.flows.cases import KINDS, Case
 from nostall_bench.flows.planting import place, planted
-from nostall_bench.flows.programs import PORT, transfer
+from nostall_bench.flows.programs import PORT, transfer, wait_for
 from nostall_bench.net import network
 from operator_shell import ask, run_as_printed, without_root
 from sysctl_host import blank_host
@@ -180,6 +181,11 @@ def test_a_late_flow_and_short_connections_are_seen(netns, monkeypatch):
     run("ip", "link", "set", "lo", "up")
     follow, periods = sampling._Watcher._follow, []
 
+    def all_heard(watcher):
+        """The kernel tells of a closed socket from a worker."""
+        watcher._hear_closings()
+        return len(watcher._closings[namespaces.OWN]) >= 8
+
     def act_and_follow(watcher, period):
         periods.append(period)
         for _ in range(4 * (len(periods) == 2)):
@@ -191,9 +197,10 @@ def test_a_late_flow_and_short_connections_are_seen(netns, monkeypatch):
                 client.recv(5000, socket.MSG_WAITALL)
         if len(periods) == 5:
             late = stack.enter_context(socket.create_connection(server.getsockname()))
-            stack.enter_context(server.accept()[0])
+            served = stack.enter_context(server.accept()[0])
             late.sendall(bytes(30_000))
-            time.sleep(0.3)  # the kernel tells of a closed socket from a worker
+            served.recv(30_000, socket.MSG_PEEK | socket.MSG_WAITALL)
+            wait_for("the closings", lambda _: all_heard(watcher))
         follow(watcher, period)
 
     monkeypatch.setattr(sampling._Watcher, "_follow", act_and_follow)
@@ -247,10 +254,17 @@ def test_a_subflow_of_mptcp_is_not_judged_by_buffers_that_it_does_not_have(netns
     assert all("MPTCP" in flow["evidence"] for flow in seen["flows"])
 
 
+def window_is_shut(sockets):
+    (sample,) = map(sockets.sample, list(sockets.in_states(diag.CARRYING_DATA)))
+    return sample.unsent and sample.peer_window < sample.segment_size
+
+
 def test_a_reader_that_stopped_is_named_with_its_process_and_needs_no_root(net):
     case = Case("slow-reader", 10, 10, share=0.001, ipv6=True)
     with planted(net, case), transfer(net, case) as programs:
-        time.sleep(2)
+        os.kill(programs[1], signal.SIGSTOP)
+        os.waitid(os.P_PID, programs[1], os.WSTOPPED)
+        wait_for("a shut window", window_is_shut, net.sender)
         sender, receiver, status = both_ends(net, "--duration", 2)
         with namespaces.entered(place(net.receiver)), without_root():
             (unprivileged,) = ask(flows, "--duration", 1)[0]["flows"]
@@ -259,6 +273,7 @@ def test_a_reader_that_stopped_is_named_with_its_process_and_needs_no_root(net):
         with namespaces.entered(place(net.receiver)):
             told = run_as_printed(*commands(sender))
         strangers = from_inside(net.receiver, "--duration", 0.5, "--peer", "2001:db8:9::/48")
+    print(*(flow["evidence"] for flow in (sender, receiver, unprivileged)), sep="\n")
     assert (sender["limit"], receiver["limit"], status) == ("peer-window", "slow-reader", 0)
     assert (sender["direction"], receiver["direction"]) == ("sending", "receiving")
     assert [sender["pid"], receiver["pid"]] == list(programs)
@@ -279,7 +294,7 @@ def test_a_sample_holds_what_ss_shows(netns):
         served.setsockopt(socket.SOL_SOCKET, scripts.SO_MAX_PACING_RATE, 125_000_000)
         client.sendall(bytes(5000))
         served.sendall(bytes(3000))
-        time.sleep(0.5)
+        wait_for("both ACKs", lambda _: not any(row[4] for row in sockets.traffic()))
         (ours,) = (
             each for each in sockets.in_states(diag.CARRYING_DATA) if each.local_port == PORT
         )
@@ -289,8 +304,7 @@ def test_a_sample_holds_what_ss_shows(netns):
         served.close()
         assert sockets.sample(ours) is None
         socket.create_connection(("127.0.0.1", PORT)).close()
-        time.sleep(0.5)
-        assert "FIN-WAIT-2" in run("ss", "-tn")
+        wait_for("the FIN's ACK", lambda _: "FIN-WAIT-2" in run("ss", "-tn"))
         assert len(list(sockets.traffic())) == 1  # only the end that has yet to close
     assert str(ours.local) == f"127.0.0.1:{PORT}"
     assert (sample.received, sample.unread, sample.acked) == (5000, 5000, 3000)

@@ -92,6 +92,25 @@ def test_a_receivers_round_trip_leaves_out_the_pauses_of_its_sender():
             assert assess(seen._replace(samples=paused)).rtt_us == seen.samples[-1].rtt_us
 
 
+def changed(seen, **fields):
+    return seen._replace(samples=[sample._replace(**fields) for sample in seen.samples])
+
+
+@pytest.mark.parametrize("kind", ["slow-reader", "tcp_rmem", "SO_RCVBUF", "slow-writer"])
+def test_a_handshake_that_took_a_second_does_not_cost_a_receiver_its_verdict(kind):
+    for seen in recorded(kind, "receiver"):
+        if not seen.samples[-1].segments_sent:  # or it would have measured again
+            late = changed(seen, min_rtt_us=1_050_000, rtt_us=1_050_000)
+            assert cause_of(late) is cause_of(seen)
+
+
+def test_a_reader_that_stopped_is_named_with_no_round_trip_and_before_its_buffer_is_full():
+    for seen in recorded("slow-reader", "receiver"):
+        assert cause_of(changed(seen, min_rtt_us=3_000_000, receiver_rtt_us=0)) is Cause.READER
+        early = changed(seen, received=20_000, unread=20_000, receive_memory=24_000)
+        assert cause_of(early) is Cause.READER
+
+
 @pytest.mark.parametrize(("kind", "side"), [("tcp_rmem", "receiver"), ("tcp_wmem", "sender")])
 def test_one_lucky_round_trip_does_not_turn_a_small_buffer_into_a_full_path(kind, side):
     causes = []

@@ -30,8 +30,8 @@ def _window(sample: Sample) -> int:
     return max(min(sample.window_threshold, largest), 1)
 
 
-def _least_rtt(span: Span) -> int:
-    """A receiver's own minimum may be the handshake's alone, which can wait for ARP."""
+def least_rtt(span: Span) -> int:
+    """A receiver's own minimum may be the handshake's alone, which can wait for ARP or a repeat."""
     return min(span.last.min_rtt_us, *(s.receiver_rtt_us or s.min_rtt_us for s in span.samples))
 
 
@@ -46,15 +46,13 @@ def round_trip(span: Span) -> float:
 
 def judge(seen: Observation) -> Verdict:
     span = Span(seen.samples)
-    if verdict := _reader(span):
-        return programs.out_of_cpu(seen, "The program reads too slowly") or verdict
     if not span.last.min_rtt_us:
         return unknown("The kernel has not measured the round trip of this connection.")
     if span.count(lambda s: s.dropped) and (verdict := _memory("It drops what arrives", seen)):
         return verdict
     if span.share(lambda s: s.unread > _window(s) / 2) > 0.25:
         return unknown("The program falls behind at times, and catches up at others.")
-    window, least = span.median(_window), _least_rtt(span)
+    window, least = span.median(_window), least_rtt(span)
     rtt = min(span.median(lambda s: s.receiver_rtt_us or least), MOST_STRETCH * least)
     arriving = span.rate(lambda s: s.received) * rtt / 1e6
     if arriving < WINDOW_TO_SPARE * window:
@@ -99,13 +97,15 @@ def _dropped_here(seen: Observation, span: Span) -> Verdict | None:
     )
 
 
-def _reader(span: Span) -> Verdict | None:
-    def is_backed_up(sample: Sample) -> bool:
-        return sample.unread > 0 and sample.receive_memory > sample.receive_buffer / 3
-
-    if span.share(is_backed_up) < 0.75:
-        return None
+def slow_reader(seen: Observation) -> Verdict | None:
+    """The queue shows this however long a round trip is."""
+    span = Span(seen.samples)
     read = span.rate(lambda s: s.received - s.unread)
+    if span.share(lambda s: s.unread > 0 and s.receive_memory > s.receive_buffer / 3) >= 0.75:
+        if verdict := programs.out_of_cpu(seen, "The program reads too slowly"):
+            return verdict
+    elif read > 0 or not span.samples[0].unread:  # a large buffer takes a while to fill
+        return None
     return Verdict(
         Cause.READER,
         f"{show_bytes(span.median(lambda s: s.unread))} waits unread in a buffer of "

@@ -32,13 +32,16 @@ def assess(seen: Observation) -> Assessment:
     sends = sent + span.last.unacked > received + span.last.unread
     moved, waiting = (sent, span.last.unacked) if sends else (received, span.last.unread)
     rtt = round(span.median(lambda s: s.rtt_us) if sends else receiving.round_trip(span))
+    least_rtt = span.last.min_rtt_us if sends else receiving.least_rtt(span)
     if len(seen.samples) < LEAST_SAMPLES:
         verdict = unknown("It began too late, or ended too soon, for enough samples.")
     elif stall := stalls.judge(seen):
         verdict = stall
     elif moved + waiting < LEAST_BYTES:
         verdict = unknown("It moved too little to run into any limit.")
-    elif span.seconds * 1e6 < LEAST_ROUND_TRIPS * span.last.min_rtt_us:
+    elif not sends and (reader := receiving.slow_reader(seen)):
+        verdict = reader
+    elif span.seconds * 1e6 < LEAST_ROUND_TRIPS * least_rtt:
         verdict = unknown(f"A round trip takes {show_us(rtt)}: sample for longer.")
     else:
         verdict = (sending if sends else receiving).judge(seen)
