@@ -26,18 +26,9 @@ import sys
 if sys.version_info < (3, 9):
     sys.stderr.write("nostall: this needs Python 3.9 or later: run it with python3.9\\n")
     sys.exit(2)
-import zipimport
+from nostall.cli import bytecode
 
-
-class Importer(zipimport.zipimporter):
-    def get_filename(self, name):
-        # zipimport's own compiles the module to learn this, and then again to run it.
-        ending = "/__init__.py" if self.is_package(name) else ".py"
-        return self.archive + "/" + self.prefix + name.rpartition(".")[2] + ending
-
-
-sys.path_hooks.insert(0, Importer)
-sys.path_importer_cache.pop(sys.path[0], None)
+bytecode.install(sys.path[0])
 import nostall.__main__
 """
 

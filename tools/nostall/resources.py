@@ -7,6 +7,8 @@ Call these when the data is needed, never at import.
 from __future__ import annotations
 
 import atexit
+import functools
+import os
 import shutil
 import sys
 import tempfile
@@ -21,13 +23,26 @@ if TYPE_CHECKING:
         from importlib.abc import Traversable as Traversable
 
 
+@functools.cache
+def _top_folder(package: str, _process: int) -> Traversable:
+    """Each `files` reads a zip's whole index. A forked process must not share the open file."""
+    return files(package)
+
+
+def _folder(package: str) -> Traversable:
+    top, *below = package.split(".")
+    return functools.reduce(
+        lambda folder, name: folder / name, below, _top_folder(top, os.getpid())
+    )
+
+
 def packaged(package: str, name: str) -> Traversable:
     """A file or folder beside a package's code: `packaged("nostall.trace", "crypt.bt")`."""
-    return files(package) / name
+    return _folder(package) / name
 
 
 def contents(package: str) -> list[Traversable]:
-    return list(files(package).iterdir())
+    return list(_folder(package).iterdir())
 
 
 def text(package: str, name: str) -> str:
@@ -37,7 +52,7 @@ def text(package: str, name: str) -> str:
 def shipped() -> Traversable:
     """The folder with patches/, modules/, sysctl.d/ and Kconfig.fragment."""
     installed = packaged("nostall", "data")
-    return installed if installed.is_dir() else on_disk(files("nostall")).resolve().parents[1]
+    return installed if installed.is_dir() else on_disk(_folder("nostall")).resolve().parents[1]
 
 
 def on_disk(resource: Traversable) -> Path:

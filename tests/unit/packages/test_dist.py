@@ -8,6 +8,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -30,6 +31,7 @@ for module in pkgutil.walk_packages(nostall.__path__, "nostall."):
         print(importlib.import_module(module.name).__name__)
 """
 
+WATCHED = ["click/__init__.py", "click/core.py", "nostall/cli/main.py"]
 LIST_WHAT_IS_COMPILED = """
 import runpy, sys
 sys.addaudithook(lambda event, details: event == "compile" and print(details[1], file=sys.stderr))
@@ -55,7 +57,7 @@ def bare_python(tmp_path):
         pytest.skip("there is no python3.9: `make dev` unpacks one on Debian 12")
 
     def run(*words, **options):
-        # -B: a test that limits the size of files would truncate its bytecode.
+        # -B: a test that limits the size of files would truncate Python's own bytecode.
         command = [PYTHON, "-I", "-S", "-B", *words]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
         assert "Traceback" not in done.stderr
@@ -93,13 +95,80 @@ def test_every_module_imports(bare_python, pyz):
     assert {"nostall.sysctl.audit.rules.files", "nostall.trace.crypt"} <= set(imported)
 
 
-def test_each_module_is_compiled_once_and_under_its_own_name(bare_python, pyz):
+@pytest.fixture(params=["3.9", "ours"])
+def compiled(request, bare_python, pyz, cache):
     """Compiling is most of what the one file adds to the time that a command takes to start."""
-    newer = [sys.executable, "-I", "-S", "-c", LIST_WHAT_IS_COMPILED, pyz]
-    for done in (bare_python(*newer[3:]), subprocess.run(newer, capture_output=True, text=True)):
-        compiled = done.stderr.splitlines()
-        for name in ("click/__init__.py", "click/core.py", "nostall/cli/main.py"):
-            assert compiled.count(f"{pyz}/{name}") == 1
+
+    def run(*flags, archive=pyz, **options):
+        python = PYTHON if request.param == "3.9" else sys.executable
+        command = [python, "-I", "-S", *flags, "-c", LIST_WHAT_IS_COMPILED, archive]
+        done = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+        assert done.stdout.startswith("nostall, version ")
+        names = (name.removeprefix(f"{archive}/") for name in done.stderr.splitlines())
+        return sorted(name for name in names if name in WATCHED)
+
+    return run
+
+
+@pytest.fixture
+def cache(monkeypatch):
+    # Not below tmp_path: a folder above that may be open to a group.
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        monkeypatch.setenv("NOSTALL_CACHE", f"{home}/.cache/nostall")
+        yield Path(home, ".cache/nostall/bytecode")
+
+
+def test_each_module_is_compiled_once_and_then_never_again(compiled, cache):
+    assert (compiled("-B"), cache.exists()) == (WATCHED, False)
+    assert compiled() == WATCHED
+    assert compiled() == []
+    assert {path.stat().st_mode & 0o077 for path in (cache, *cache.iterdir())} == {0}
+
+
+def test_damaged_bytecode_and_that_of_other_source_are_replaced(compiled, cache, pyz, tmp_path):
+    copy = shutil.copy(pyz, tmp_path)
+    compiled(archive=copy)
+    (core,) = cache.glob("click.core.*")
+    core.write_bytes(core.read_bytes()[:-100])
+    with zipfile.ZipFile(pyz) as old, zipfile.ZipFile(copy, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name) + b"#" * (name == "nostall/cli/main.py"))
+    assert compiled(archive=copy) == ["click/core.py", "nostall/cli/main.py"]
+    assert compiled(archive=copy) == []
+
+
+@pytest.mark.parametrize("compiled", ["3.9"], indirect=True)
+@pytest.mark.parametrize("how", [0o770, 0o707, "owner"])
+@pytest.mark.parametrize("levels_up", range(4), ids=["file", "its folder", "above", "further"])
+def test_bytecode_that_another_user_can_change_is_not_run(compiled, cache, how, levels_up):
+    if how == "owner" and os.geteuid():
+        pytest.skip("only root can give a file away")
+    compiled()
+    (core,) = cache.glob("click.core.*")
+    opened = [core, *core.parents][levels_up]
+    os.chown(opened, 12345, -1) if how == "owner" else opened.chmod(how)
+    assert compiled() == (WATCHED if levels_up else ["click/core.py"])
+
+
+@pytest.mark.parametrize("compiled", ["ours"], indirect=True)
+def test_a_cache_that_cannot_be_written_costs_only_time(compiled, cache, monkeypatch):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    assert (compiled(preexec_fn=no_room), list(cache.iterdir())) == (WATCHED, [])
+    monkeypatch.setenv("NOSTALL_CACHE", "/proc/.cache/nostall")  # closed even to root
+    assert compiled() == WATCHED
+
+
+def test_a_link_in_place_of_the_cache_is_not_followed(compiled, cache):
+    compiled()
+    cache.symlink_to(cache.rename(cache.with_name("elsewhere")))
+    assert compiled() == WATCHED
+
+
+def test_a_home_that_does_not_exist_is_not_made(compiled, cache):
+    cache.parents[2].rmdir()
+    assert (compiled(), cache.parents[2].exists()) == (WATCHED, False)
 
 
 def test_it_knows_its_version_and_every_command(nostall):

@@ -20,11 +20,11 @@ class DoesNotFitError(CheckFailedError):
 
 def places(text: str, lines: str) -> list[int]:
     """Each offset at which `text` has these whole lines."""
-    found, padded, wanted = [], f"\n{text}", f"\n{lines}"
-    at = padded.find(wanted)
+    found, wanted = [0] if text.startswith(lines) else [], f"\n{lines}"
+    at = text.find(wanted)
     while at >= 0:
-        found.append(at)
-        at = padded.find(wanted, at + 1)
+        found.append(at + 1)
+        at = text.find(wanted, at + 1)
     return found
 
 

@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nostall import resources, toml
@@ -85,7 +87,15 @@ def load() -> Manifest:
 
 
 def patches_of(feature: str) -> list[Patch]:
+    """A zip is slow to walk, and unlike a clone's files it is not edited meanwhile."""
+    return _read_patches(feature) if isinstance(folder(), Path) else list(_read_once(feature))
+
+
+def _read_patches(feature: str) -> list[Patch]:
     return read_patches(feature, folder() / load().features[feature].source)
+
+
+_read_once = functools.cache(_read_patches)
 
 
 def digest(feature: str) -> str:
