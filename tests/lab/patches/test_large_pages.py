@@ -10,7 +10,6 @@ from nostall.files import cache_dir
 from nostall.kernel import manifest
 from nostall.lab import source
 from nostall.lab.build import locked
-from nostall.lab.tree import sync_source
 from nostall.lab.workspace import Workspace
 from nostall.process import run
 
@@ -29,10 +28,8 @@ OPTIONS = (
 def built(series):
     workspace = Workspace(cache_dir() / "builds" / f"{series}-arm64-64k", True, ARM64)
     with locked(workspace.root):
-        tarball = source.debian_tarball(series)
-        workspace.use_source(tarball, source.identity(tarball), series)
-        sync_source(workspace.tree, workspace.originals, manifest.patches_of("tcp"))
-        workspace.configure({f"CONFIG_{name}": "y" for name in OPTIONS})
+        patches, options = manifest.patches_of("tcp"), {f"CONFIG_{name}": "y" for name in OPTIONS}
+        workspace.prepare(source.debian_tarball(series), series, patches, options)
         workspace.compile([], targets=["Image"])
     return workspace
 

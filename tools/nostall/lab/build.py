@@ -16,7 +16,7 @@ from nostall.files import cache_dir, data_dir
 from nostall.kernel import kconfig, linux, manifest
 from nostall.kernel.patchset import Patch
 from nostall.lab import config, debian, source
-from nostall.lab.tree import lab_only, sync_source
+from nostall.lab.tree import lab_only
 from nostall.lab.workspace import Workspace, remove_tree
 from nostall.progress import say
 
@@ -87,10 +87,7 @@ def build_kernel(series: str, flavour_name: str, own_source: Path | None) -> Ker
         kernel = Kernel(workspace.root / "finished" / name)
         if not kernel.folder.exists():
             process.require(*BUILD_TOOLS)
-            workspace.log.write_text("")
-            workspace.use_source(path, identity, series)
-            sync_source(workspace.tree, workspace.originals, patches)
-            workspace.configure(options)
+            workspace.prepare(path, series, patches, options)
             workspace.compile(module_files)
             _publish(workspace, kernel)
         os.utime(kernel.folder)
@@ -106,11 +103,9 @@ def prepared(series: str) -> Iterator[Workspace]:
     check_host(workspace.root)
     process.require(*BUILD_TOOLS)
     with locked(workspace.root):
-        path = source.debian_tarball(series)
-        workspace.use_source(path, source.identity(path), series)
         patches = [*manifest.patches_of_series(series), *lab_only(series)]
-        sync_source(workspace.tree, workspace.originals, patches)
-        workspace.configure(config.FLAVOURS["lab"].options(series))
+        options = config.FLAVOURS["lab"].options(series)
+        workspace.prepare(source.debian_tarball(series), series, patches, options)
         workspace.make("Preparing the kernel's headers", "modules_prepare")
         yield workspace
 

@@ -11,7 +11,7 @@ from nostall.kernel import linux, manifest
 from nostall.kernel.folders import nearest
 from nostall.kernel.linux import fingerprint, release_in, release_of
 from nostall.lab.apt import Apt, debian_12
-from nostall.progress import run_step, say
+from nostall.progress import say
 
 
 def debian_tarball(series: str) -> Path:
@@ -56,28 +56,13 @@ def series_for(source: Path) -> str:
     return nearest(*release_in(source)[:2])
 
 
-def _check_series(tree: Path, source: Path, series: str) -> None:
-    major, minor, _ = release_of(tree, source)
+def unpack(source: Path, series: str, destination: Path) -> None:
+    """Copy `source` to `destination`, which must not exist. The original is never written."""
+    major, minor, _ = release_in(source)
     if (best := nearest(major, minor)) != series:
         raise NostallError(
             f"{source} is Linux {major}.{minor}, not {series}: "
             f"give the source of {series}, or use --series {best}"
         )
-
-
-def unpack(source: Path, series: str, destination: Path, log: Path) -> None:
-    """Copy `source` to `destination`, which must not exist. The original is never written."""
-    if source.is_dir():
-        _check_series(source, source, series)
-        say(f"Copying {source}")
-        linux.unpack(source, destination)
-        return
-    destination.mkdir(parents=True)
-    run_step(
-        f"Unpacking {source.name}",
-        *("tar", "--extract", "--strip-components=1", "--no-same-owner"),
-        *(f"--file={source}", f"--directory={destination}"),
-        log=log,
-        env={"XZ_OPT": "--threads=0"},
-    )
-    _check_series(destination, source, series)
+    say(f"Copying {source}" if source.is_dir() else f"Unpacking {source.name}")
+    linux.unpack(source, destination)

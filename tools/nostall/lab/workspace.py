@@ -10,7 +10,9 @@ from pathlib import Path
 from nostall import process
 from nostall.files import cache_dir, write_atomically, write_if_changed
 from nostall.kernel import kconfig
+from nostall.kernel.patchset import Patch
 from nostall.lab import config, source
+from nostall.lab.tree import sync_source
 from nostall.progress import run_step, say
 
 
@@ -69,14 +71,23 @@ class Workspace:
     def remember_source(self, path: Path | None) -> None:
         write_if_changed(self.root / "source-path", os.fsencode(path or ""))
 
-    def use_source(self, path: Path, identity: str, series: str) -> None:
-        stamp = self.root / "source-identity"
+    def prepare(
+        self, path: Path, series: str, patches: Sequence[Patch], options: kconfig.Options
+    ) -> None:
+        """Bring the tree to that source with these patches, and configure it."""
+        self.log.write_text("")
+        self._use_source(path, series)
+        sync_source(self.tree, self.originals, patches)
+        self.configure(options)
+
+    def _use_source(self, path: Path, series: str) -> None:
+        stamp, identity = self.root / "source-identity", source.identity(path)
         if stamp.exists() and stamp.read_text() == identity:
             return
         incoming = self.root / "src.partial"
         remove_tree(incoming)
         try:
-            source.unpack(path, series, incoming, self.log)
+            source.unpack(path, series, incoming)
             # Kbuild refuses a separate object folder for a tree that was built in place.
             if (incoming / ".config").exists() or (incoming / "include/config").exists():
                 run_step("Cleaning our copy", "make", "mrproper", log=self.log, cwd=incoming)

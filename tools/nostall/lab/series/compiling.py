@@ -76,9 +76,7 @@ def new_complaints(
 def _borrow(kernel_source: Path, workspace: Workspace) -> None:
     """A tree is not copied: links to its files serve, and a patch replaces only the link."""
     if not kernel_source.is_dir():
-        source.unpack(
-            kernel_source, source.series_for(kernel_source), workspace.tree, workspace.log
-        )
+        source.unpack(kernel_source, source.series_for(kernel_source), workspace.tree)
         return
     ignore = shutil.ignore_patterns(".git")
     shutil.copytree(

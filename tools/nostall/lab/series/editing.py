@@ -29,7 +29,7 @@ def create_tree(tree: Path, series: str, kernel_source: Path, patch_folder: Path
     tree.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
         work = Path(scratch, "linux")
-        source.unpack(kernel_source, series, work, Path(scratch, "log"))
+        source.unpack(kernel_source, series, work)
         say("Committing the source")
         git(work, "init", "--initial-branch=nostall")
         # Otherwise the developer's first commit packs the whole kernel, which takes minutes.

@@ -10,7 +10,6 @@ from nostall.kernel import kconfig, manifest
 from nostall.kernel.patchset import read_patches
 from nostall.lab import source
 from nostall.lab.build import BUILD_TOOLS, check_host, fingerprint, locked
-from nostall.lab.tree import sync_source
 from nostall.lab.workspace import Workspace, remove_tree
 
 # The lab's own patches reach into arch/um, which later series have rewritten.
@@ -31,10 +30,7 @@ def current_program() -> Path:
         program = workspace.root / "finished" / fingerprint(identity, options, patches, [])
         if not program.exists():
             process.require(*BUILD_TOOLS)
-            workspace.log.write_text("")
-            workspace.use_source(tarball, identity, SERIES)
-            sync_source(workspace.tree, workspace.originals, patches)
-            workspace.configure(options)
+            workspace.prepare(tarball, SERIES, patches, options)
             workspace.compile([], targets=["linux"])
             remove_tree(program.parent)
             program.parent.mkdir()
