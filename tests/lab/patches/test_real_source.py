@@ -21,7 +21,7 @@ from nostall.kernel.folders import DEFAULT_SERIES, patches_in, series_dir, shipp
 from nostall.kernel.patchset import read_patches, touched
 from nostall.lab import source
 from nostall.lab.build import current_kernel, own_modules, workspace_for
-from nostall.lab.series import editing, excerpts, generating
+from nostall.lab.series import excerpts, generating
 from nostall.lab.series.git import git
 from nostall.lab.tree import lab_only, write_files
 from nostall.process import CommandError, run
@@ -131,9 +131,10 @@ def test_the_manuals_commands_patch_a_tree_and_restore_it(tmp_path):
 
 
 @pytest.mark.each_series
-def test_the_folder_is_what_generating_it_gives(series, exact):
+def test_the_folder_is_what_generating_it_gives(series, exact, tmp_path):
     patches = generating.render(manifest.patches_of_series(series), exact)
-    assert editing.stale_files(series_dir(series), editing.with_listing(patches)) == []
+    copy = shutil.copytree(series_dir(series), tmp_path / "folder")
+    assert generating.write_folder(copy, patches) == []
 
 
 @pytest.mark.each_series

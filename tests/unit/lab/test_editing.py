@@ -4,13 +4,13 @@ import subprocess
 import pytest
 
 from nostall.errors import NostallError
-from nostall.lab.series import editing
+from nostall.lab.series import editing, generating
 from nostall.lab.series.git import format_patches
 
 
 def exported(tree, series):
     editing.commits(tree, series)
-    return editing.with_listing(format_patches(tree, editing.base_tag(series)))
+    return format_patches(tree, editing.base_tag(series))
 
 
 def commit(tree, subject):
@@ -37,21 +37,21 @@ def tree(tmp_path, kernel_source, folder):
 
 def test_patches_come_back_byte_for_byte(tree, folder, kernel_source, tmp_path, monkeypatch):
     files = exported(tree, "6.12")
-    assert files["series"] == b"0001-a-edit-the-middle.patch\n"
-    editing.write_patches(folder, files)
+    generating.write_folder(folder, files)
+    assert (folder / "series").read_text() == "0001-a-edit-the-middle.patch\n"
 
     settings = tmp_path / "gitconfig"
     settings.write_text("[diff]\nnoprefix = true\n[format]\nsubjectPrefix = MINE\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
     editing.create_tree(tmp_path / "second", "6.12", kernel_source, folder)
     assert exported(tmp_path / "second", "6.12") == files
-    assert editing.stale_files(folder, files) == []
+    assert generating.write_folder(folder, files) == []
 
 
 def test_a_renamed_patch_replaces_the_old_file_and_others_stay(tree, folder):
     (folder / "0001-old-name.patch").touch()
     (folder / "notes.txt").touch()
-    editing.write_patches(folder, exported(tree, "6.12"))
+    generating.write_folder(folder, exported(tree, "6.12"))
     names = sorted(path.name for path in folder.iterdir())
     assert names == ["0001-a-edit-the-middle.patch", "notes.txt", "series"]
 

@@ -56,11 +56,7 @@ def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
             + "".join(f" For the {name} patches alone, add --only {name}." for name in fit)
             + "".join(f"\n{_known_to_fit(name)}" for name in refusals)
         )
-    texts = {
-        path: files.get(path)
-        for path in sorted({*before, *files})
-        if before.get(path) != files.get(path)
-    }
+    texts = writing.differences(before, files)
     writing.contents_of(tree, texts)  # so that --check too refuses a way out of the tree
     series = folders.nearest(*version[:2])
     return Plan(tree, release, series, changing, texts, outdated, subsystems)

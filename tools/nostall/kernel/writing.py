@@ -8,11 +8,15 @@ import os
 import signal
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from nostall import files
 from nostall.errors import NostallError
 from nostall.kernel.patchset import is_script
 from nostall.text import decode, encode
+
+Name = TypeVar("Name", str, Path)
+Content = TypeVar("Content")
 
 SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -27,6 +31,14 @@ def destination(tree: Path, name: str) -> Path:
             "put a copy of that folder in the link's place"
         )
     return target if target.is_relative_to(top) else folder / path.name
+
+
+def differences(
+    present: Mapping[Name, Content], wanted: Mapping[Name, Content]
+) -> dict[Name, Content | None]:
+    """What to write, in the order of the names. None is for a file that must go."""
+    names = sorted(present.keys() | wanted.keys())
+    return {name: wanted.get(name) for name in names if present.get(name) != wanted.get(name)}
 
 
 def contents_of(tree: Path, texts: Mapping[str, str | None]) -> dict[Path, bytes | None]:

@@ -8,7 +8,6 @@ from nostall import resources
 from nostall.files import write_atomically
 from nostall.kernel import fitting, linux, manifest, state, writing
 from nostall.kernel.patchset import Patch, read_patches, touched
-from nostall.text import encode
 
 ABSENT = ".absent"
 
@@ -55,11 +54,5 @@ def _keep_originals(tree: Path, originals: Path, names: Iterable[str]) -> list[s
 
 def write_files(tree: Path, names: Iterable[str], wanted: Mapping[str, str]) -> None:
     """Remove those of `names` that are not wanted. An unchanged file keeps its time, for make."""
-    present = linux.read(tree, names := sorted(names))
-    writing.write_all(
-        {
-            writing.destination(tree, name): encode(wanted[name]) if name in wanted else None
-            for name in names
-            if present.get(name) != wanted.get(name)
-        }
-    )
+    changed = writing.differences(linux.read(tree, names), wanted)
+    writing.write_all(writing.contents_of(tree, changed))

@@ -11,7 +11,7 @@ from nostall.cli import pathtypes
 from nostall.cli.lab import options
 from nostall.errors import CheckFailedError, NostallError
 from nostall.files import write_if_changed
-from nostall.kernel import fitting, manifest
+from nostall.kernel import fitting, manifest, writing
 from nostall.kernel.folders import series_dir
 from nostall.lab.build import build_kernel
 from nostall.lab.series import editing, excerpts, generating, readme, refreshing
@@ -89,7 +89,7 @@ def refresh(tree: Path, series: str, check: bool) -> None:
             raise CheckFailedError("the patches differ from the tree: run this without --check")
         generating.check()
         return
-    refreshing.carry_out(plan)
+    writing.write_all(plan.contents)
     if generating.stale_series():
         for path in generating.generate():
             click.echo(path)

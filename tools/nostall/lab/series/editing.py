@@ -6,7 +6,6 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import CheckFailedError, NostallError
-from nostall.files import write_if_changed
 from nostall.kernel.folders import patches_in
 from nostall.lab import source
 from nostall.lab.series.git import git
@@ -59,23 +58,3 @@ def commits(tree: Path, series: str) -> list[str]:
     if not (found := git(tree, "rev-list", "--reverse", f"{tag}..").split()):
         raise NostallError(f"{tree} has no commit after {tag}: check out the branch with them")
     return found
-
-
-def with_listing(patches: dict[str, bytes]) -> dict[str, bytes]:
-    return {**patches, "series": "".join(f"{name}\n" for name in patches).encode()}
-
-
-def stale_files(folder: Path, wanted: dict[str, bytes]) -> list[str]:
-    present = {
-        path.name: path.read_bytes()
-        for path in folder.iterdir()
-        if path.suffix == ".patch" or path.name == "series"
-    }
-    return sorted(name for name in {*present, *wanted} if present.get(name) != wanted.get(name))
-
-
-def write_patches(folder: Path, wanted: dict[str, bytes]) -> None:
-    for name, content in wanted.items():
-        write_if_changed(folder / name, content)
-    for name in stale_files(folder, wanted):
-        (folder / name).unlink()

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from nostall.errors import CheckFailedError, NostallError
 from nostall.files import write_if_changed
-from nostall.kernel import fitting, folders, linux, manifest
+from nostall.kernel import fitting, folders, linux, manifest, writing
 from nostall.kernel.patchset import Patch, touched
 from nostall.lab import source
-from nostall.lab.series import editing, excerpts
+from nostall.lab.series import excerpts
 from nostall.lab.series.git import format_patches, git
 from nostall.lab.tree import write_files
 from nostall.text import encode
@@ -50,13 +50,18 @@ def render(patches: Sequence[Patch], tree: Path) -> dict[str, bytes]:
     }
 
 
-def write_folder(folder: Path, patches: dict[str, bytes]) -> list[Path]:
-    """Returns the files that changed."""
+def _files_in(folder: Path) -> dict[str, bytes]:
+    ours = (path for path in folder.iterdir() if path.suffix == ".patch" or path.name == "series")
+    return {path.name: path.read_bytes() for path in ours}
+
+
+def write_folder(folder: Path, patches: Mapping[str, bytes]) -> list[Path]:
+    """With their `series` file. Returns the files that changed."""
     folder.mkdir(parents=True, exist_ok=True)
-    wanted = editing.with_listing(patches)
-    stale = editing.stale_files(folder, wanted)
-    editing.write_patches(folder, wanted)
-    return [folder / name for name in stale]
+    wanted = {**patches, "series": "".join(f"{name}\n" for name in patches).encode()}
+    changed = writing.differences(_files_in(folder), wanted)
+    writing.write_all({folder / name: content for name, content in changed.items()})
+    return [folder / name for name in changed]
 
 
 def generate(trees: Sequence[Path] = ()) -> list[Path]:
@@ -92,11 +97,7 @@ def _digest(files: Mapping[str, bytes]) -> str:
 
 def _stamp(series: str, release: str) -> bytes:
     patches = {patch.name: encode(ascii(patch)) for patch in manifest.patches_of_series(series)}
-    made = {
-        path.name: path.read_bytes()
-        for path in folders.series_dir(series).iterdir()
-        if path.suffix == ".patch" or path.name == "series"
-    }
+    made = _files_in(folders.series_dir(series))
     return (
         "# `nostall kernel generate` made this folder from ../source. Edit that, not these files.\n"
         f"release {release}\nsource {_digest(patches)}\npatches {_digest(made)}\n"

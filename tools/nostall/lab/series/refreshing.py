@@ -53,14 +53,8 @@ def plan(tree: Path, series: str) -> Refresh:
             for name, text in _source_of(tree, commit, patch, root, refresh.to_port)
         }
         present = {path: path.read_bytes() for path in root.glob("*/**/*") if path.is_file()}
-        for path in sorted({*present, *wanted}):
-            if present.get(path) != wanted.get(path):
-                refresh.contents[path] = wanted.get(path)
+        refresh.contents |= writing.differences(present, wanted)
     return refresh
-
-
-def carry_out(refresh: Refresh) -> None:
-    writing.write_all(refresh.contents)
 
 
 def _read_commit(tree: Path, name: str) -> Commit:
@@ -119,11 +113,9 @@ def _source_of(
 ) -> Iterator[tuple[str, str]]:
     """The files of a patch's folder."""
     folder = root / patch.folder
-    same = _same_time(commit, patch) and (commit.subject, commit.body) == (
-        patch.subject,
-        patch.body,
-    )
-    yield "message", (same and typed_text(folder / "message")) or _message(commit)
+    same = _same_time(commit, patch) and commit.subject == patch.subject
+    written = typed_text(folder / "message") if same and commit.body == patch.body else ""
+    yield "message", written or _message(commit)
 
     absent = linux.absent_folders(tree)
     files = {path: text for path, text in patch.files.items() if path.startswith(absent)}
