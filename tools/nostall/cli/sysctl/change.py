@@ -15,18 +15,14 @@ from nostall import paths
 from nostall.cli.sysctl.common import refuse_shared_input, show, showing_refusals
 from nostall.cli.sysctl.options import (
     PROFILES,
-    kernel_option,
-    patched_option,
-    ram_option,
     root_option,
-    waivers_option,
+    target_options,
 )
 from nostall.sysctl.audit import display
 from nostall.sysctl.change import applying, changeset, history
 from nostall.sysctl.change.procedure import Proposal, carry_out
 from nostall.sysctl.files.arguments import read_files_and_settings
 from nostall.sysctl.files.root import MAX_FILE_BYTES, Root
-from nostall.sysctl.files.sources import File
 from nostall.sysctl.host.facts import Target
 from nostall.sysctl.keys import names
 from nostall.text import quoted
@@ -39,26 +35,16 @@ if TYPE_CHECKING:
 @click.argument("words", nargs=-1, required=True, metavar="PROFILE|FILE|KEY=VALUE...")
 @click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
 @click.option("--force", is_flag=True, help="Go on despite warnings, such as a missing patch.")
-@root_option
-@patched_option
-@waivers_option
-def apply(
-    words: tuple[str, ...],
-    dry_run: bool,
-    force: bool,
-    image: Root | None,
-    patched: bool | None,
-    waivers: File | None,
-) -> None:
+@target_options(without=["kernel", "ram"])
+def apply(words: tuple[str, ...], dry_run: bool, force: bool, target: Target) -> None:
     """Set values now and for each boot, all or nothing.
 
     A file is installed in /etc/sysctl.d under its name. Each KEY=VALUE, and what comes through a
     pipe, is merged into zz-nostall.conf there.
     """
-    refuse_shared_input(words, waivers)
-    if patched is not None and not image:
+    refuse_shared_input(words, target.waivers)
+    if target.patched is not None and not target.image:
         raise click.UsageError("--patched and --unpatched are for an image: add --root.")
-    target = Target(image, waivers=waivers, patched=patched)
     files = read_files_and_settings(words)
 
     def propose() -> Proposal:
@@ -83,11 +69,7 @@ def apply(
 @click.option("--accept-all", is_flag=True, help="Make every repair that changes a value.")
 @click.option("--guess", is_flag=True, help="Also correct misspelt keys, to the likeliest.")
 @click.option("--now", is_flag=True, help="Also set the values that change, in the running kernel.")
-@root_option
-@kernel_option
-@ram_option
-@patched_option
-@waivers_option
+@target_options()
 def fix(
     files: tuple[str, ...],
     dry_run: bool,
@@ -95,11 +77,7 @@ def fix(
     accept_all: bool,
     guess: bool,
     now: bool,
-    image: Root | None,
-    kernel: str | None,
-    ram: int | None,
-    patched: bool | None,
-    waivers: File | None,
+    target: Target,
 ) -> None:
     """Repair the host's files, or those named, and keep each value as it is.
 
@@ -111,8 +89,7 @@ def fix(
     from nostall.sysctl.change.fixing import display as shown
     from nostall.sysctl.change.fixing import plan as planning
 
-    refuse_shared_input(files, waivers)
-    target = Target(image, kernel, ram, waivers, patched)
+    refuse_shared_input(files, target.waivers)
     if now and not target.is_running:
         raise click.UsageError("--now is for the running kernel: leave out --root and --kernel.")
     stream = _only_stream(files)

@@ -15,17 +15,11 @@ from nostall.cli.sysctl.options import (
     PROFILES,
     all_option,
     json_option,
-    kernel_option,
-    patched_option,
-    ram_option,
-    root_option,
-    waivers_option,
+    target_options,
 )
 from nostall.cli.sysctl.size import size
 from nostall.cli.sysctl.waive import waive
 from nostall.sysctl.audit import auditing, display
-from nostall.sysctl.files.root import Root
-from nostall.sysctl.files.sources import File
 from nostall.sysctl.host.facts import Target
 
 
@@ -48,46 +42,22 @@ for _command in (apply, export, fix, size, summary, undo, waive):
 
 @sysctl.command(epilog=PROFILES)
 @click.argument("files", nargs=-1, required=True, metavar="PROFILE|FILE...")
-@kernel_option
-@ram_option
-@patched_option
-@waivers_option
+@target_options(without=["image"])
 @all_option
 @json_option
-def check(
-    files: tuple[str, ...],
-    kernel: str | None,
-    ram: int | None,
-    patched: bool | None,
-    waivers: File | None,
-    everything: bool,
-    as_json: bool,
-) -> None:
+def check(files: tuple[str, ...], target: Target, everything: bool, as_json: bool) -> None:
     """Lint files, as if they alone were in /etc/sysctl.d. Changes nothing.
 
     With both --kernel and --ram, nothing is taken from this machine.
     """
-    refuse_shared_input(files, waivers)
-    target = Target.for_files(kernel, ram, waivers)._replace(patched=patched)
-    finish(auditing.check(files, target), as_json, everything)
+    refuse_shared_input(files, target.waivers)
+    finish(auditing.check(files, target.for_files()), as_json, everything)
 
 
 @sysctl.command()
-@root_option
-@kernel_option
-@ram_option
-@patched_option
-@waivers_option
+@target_options()
 @all_option
 @json_option
-def audit(
-    image: Root | None,
-    kernel: str | None,
-    ram: int | None,
-    patched: bool | None,
-    waivers: File | None,
-    everything: bool,
-    as_json: bool,
-) -> None:
+def audit(target: Target, everything: bool, as_json: bool) -> None:
     """Show what the host's files will really set, and what is wrong. Changes nothing."""
-    finish(auditing.audit(Target(image, kernel, ram, waivers, patched)), as_json, everything)
+    finish(auditing.audit(target), as_json, everything)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,10 @@ from nostall.sysctl.audit import waivers
 from nostall.sysctl.files import profiles, sources
 from nostall.sysctl.files.root import MAX_FILE_BYTES, Root
 from nostall.sysctl.files.sources import File
+from nostall.sysctl.host.facts import Target
 from nostall.text import printable
+
+Command = Callable[..., None]
 
 PROFILES = (
     f"A PROFILE is one of: {', '.join(profiles.FILE_NAMES)}. "
@@ -109,3 +113,25 @@ waivers_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 all_option = click.option("--all", "everything", is_flag=True, help="Show every key and finding.")
+
+_OF_A_TARGET = {
+    "image": root_option,
+    "kernel": kernel_option,
+    "ram": ram_option,
+    "patched": patched_option,
+    "waivers": waivers_option,
+}
+
+
+def target_options(*, without: Sequence[str] = ()) -> Callable[[Command], Command]:
+    """The options that say which machine is meant. The command gets them as one `target`."""
+    names = [name for name in _OF_A_TARGET if name not in without]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            command(target=Target(**{name: given.pop(name) for name in names}), **given)
+
+        return functools.reduce(lambda done, name: _OF_A_TARGET[name](done), names[::-1], run)
+
+    return decorate

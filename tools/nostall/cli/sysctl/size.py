@@ -84,7 +84,7 @@ def size(
     """Print a file for a path, for many connections, or for both, with the arithmetic."""
     if not (rtt and rate) and (rtt or rate or flows or own_buffers or overhead or not connections):
         raise click.UsageError("Give both --rtt and --rate, or --connections alone, or all three.")
-    running = Target.for_files(kernel, ram).is_running
+    running = Target(None, kernel, ram).for_files().is_running
     wanted = (facts.LIMIT, *map(names.to_path, (*buffers.KEYS, *connection_limits.KEYS)))
     present = live.read_all(wanted) if running else {}
     if patched is None:

@@ -14,11 +14,8 @@ from nostall import locks, paths
 from nostall.cli import pathtypes
 from nostall.cli.sysctl.options import (
     PROFILES,
-    kernel_option,
-    patched_option,
-    ram_option,
     read_waivers,
-    root_option,
+    target_options,
 )
 from nostall.progress import say
 from nostall.sysctl.audit import auditing, waiver_matching, waivers
@@ -54,10 +51,7 @@ from nostall.text import printable
     type=pathtypes.OUTPUT,
     help=f"The file to add them to, or - to print them.  [default: the host's {waivers.HOST_FILE}]",
 )
-@root_option
-@kernel_option
-@ram_option
-@patched_option
+@target_options(without=["waivers"])
 def waive(
     files: tuple[str, ...],
     reason: str,
@@ -65,10 +59,7 @@ def waive(
     codes: tuple[str, ...],
     keys: tuple[str, ...],
     out: Path | None,
-    image: Root | None,
-    kernel: str | None,
-    ram: int | None,
-    patched: bool | None,
+    target: Target,
 ) -> None:
     """Write waivers for today's errors and warnings, so that only new ones fail.
 
@@ -79,18 +70,14 @@ def waive(
         raise click.UsageError("--reason is empty: say why these findings may stay.")
     if last_day and last_day < waivers.today():
         raise click.UsageError(f"--expires {last_day} has passed: give a later day.")
-    if files and image:
+    if files and target.image:
         raise click.UsageError("Give files, as for `check`, or --root, as for `audit`: not both.")
-    if files and kernel and ram and not out:
+    if files and target.kernel and target.ram and not out:
         raise click.UsageError("With --kernel and --ram, `check` reads only --waivers: give that.")
-    root = image or Root()
+    root = target.root
     before = _present(root, out)
-    if files:
-        report = auditing.check(
-            files, Target.for_files(kernel, ram, before)._replace(patched=patched)
-        )
-    else:
-        report = auditing.audit(Target(image, kernel, ram, before, patched))
+    target = target._replace(waivers=before)
+    report = auditing.check(files, target.for_files()) if files else auditing.audit(target)
     subjects = waiver_matching.unwaived(report.findings, codes, keys)
     if not subjects:
         say("Nothing to waive.")

@@ -40,10 +40,10 @@ class Target(NamedTuple):
     waivers: File | None = None  # instead of the machine's own
     patched: bool | None = None  # instead of what its kernel shows
 
-    @classmethod
-    def for_files(cls, kernel: str | None, ram: int | None, waivers: File | None = None) -> Target:
+    def for_files(self) -> Target:
         """With both a kernel and its memory named, nothing is taken from this machine."""
-        return cls(Root.empty() if kernel and ram else None, kernel, ram, waivers)
+        alone = self.kernel and self.ram and not self.image
+        return self._replace(image=Root.empty()) if alone else self
 
     @property
     def is_running(self) -> bool:

@@ -107,10 +107,8 @@ def _not_a_sysctl_file(name: str, kind: str) -> CheckFailedError:
 
 
 def _alone(contents: dict[str, bytes], target: Target, guess: bool, consent: Consent) -> Outcome:
-    if not target.image:
-        target = target._replace(image=Target.for_files(target.kernel, target.ram).image)
-    chooser = Chooser(functools.partial(surveys.of_files, target=target), guess, consent)
-    return chooser.choose(Draft(contents))
+    survey = functools.partial(surveys.of_files, target=target.for_files())
+    return Chooser(survey, guess, consent).choose(Draft(contents))
 
 
 def _faults(outcome: Outcome) -> list[Finding]:
