@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What every result holds. Each harness's runs.py has the type of its own runs."""
+"""What every result holds. Each harness has the type of its own runs."""
 
 from collections.abc import Generator
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The connect harness, put together."""
 
-from nostall_bench.connect import plots, runs, scenario, summary
+from nostall_bench.connect import runs, scenario, summary
 from nostall_bench.connect.settings import ConnectSettings
 from nostall_bench.harness import Harness, Summary
 from nostall_bench.options import command_of
@@ -16,7 +16,7 @@ CONNECT = Harness(
         summary.series,
         pairs=[("default", "wider-range"), ("default", "socket-option")],
         tables=summary.render,
-        plots=plots.draw,
+        plots=summary.draw,
         words=summary.WORDS,
     ),
     command_of(ConnectSettings, "connect() as the ports to one destination fill."),

@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The figures of a connect result."""
+"""The figures, verdict and plot of a connect result."""
 
 import statistics
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 
 from nostall.units import show_ns
 from nostall_bench.connect.runs import AFTER, BEFORE, Run, bands_within
 from nostall_bench.connect.settings import ConnectSettings
+from nostall_bench.harness import Plot
 from nostall_bench.records import Result
-from nostall_bench.report import tables
+from nostall_bench.report import plots, tables
 from nostall_bench.run import rounds
 from nostall_bench.series import Metric, Series
 from nostall_bench.words import Term, Words
@@ -27,6 +29,7 @@ WORDS = Words(
         "socket-option": Term("a socket option", "The program sets IP_LOCAL_PORT_RANGE."),
     },
 )
+COLOURS = WORDS.keyed({"default": plots.RED, "wider-range": plots.AMBER})
 
 
 def curves(result: Result[Run]) -> dict[str, dict[int, float]]:
@@ -86,3 +89,16 @@ def verdict(result: Result[Run]) -> list[str]:
         effect = "removes it" if rises["socket-option"] < CLIFF else "does not remove it here"
         lines.append(f"IP_LOCAL_PORT_RANGE, which the application must set, {effect}.")
     return lines
+
+
+def draw(result: Result[Run]) -> Iterator[Plot]:
+    figure, axes = plots.new_axes("Open connections", "Median connect()")
+    for name, curve in WORDS.keyed(curves(result)).items():
+        axes.plot(
+            list(curve), list(curve.values()), "o-", color=COLOURS.get(name, plots.BLUE), label=name
+        )
+    axes.set_yscale("log")
+    plots.as_durations(axes.yaxis)
+    yield plots.finished(
+        f"connect() as {ConnectSettings.of(result).ports} ports fill.", figure, axes
+    )

@@ -3,7 +3,6 @@
 
 from nostall_bench.crypt import command, figures, plots, runs, scenario, summary, words
 from nostall_bench.crypt.settings import OURS, CryptSettings
-from nostall_bench.crypt.tail import runs as tail_runs
 from nostall_bench.crypt.tail import scenario as tail_scenario
 from nostall_bench.crypt.tail import settings as tail_settings
 from nostall_bench.crypt.tail import summary as tail_summary
@@ -28,7 +27,7 @@ CRYPT = Harness(
 # Its command is `crypt --tail`.
 TAIL = Harness(
     tail_settings.TailSettings,
-    tail_runs.Run,
+    tail_settings.Run,
     tail_scenario.run,
     Summary(
         "Disk encryption: small reads beside bulk writes",

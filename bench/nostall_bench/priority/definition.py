@@ -3,19 +3,19 @@
 
 from nostall_bench.harness import Harness, Summary
 from nostall_bench.options import command_of
-from nostall_bench.priority import plots, runs, scenario, summary
-from nostall_bench.priority.settings import PrioritySettings
+from nostall_bench.priority import scenario, summary
+from nostall_bench.priority.settings import PrioritySettings, Run
 
 PRIORITY = Harness(
     PrioritySettings,
-    runs.Run,
+    Run,
     scenario.run,
     Summary(
         "HTTP/2 priority",
         summary.verdict,
         summary.series,
         pairs=[("default", "http2-priority")],
-        plots=plots.draw,
+        plots=summary.draw,
         words=summary.WORDS,
         cases=summary.cases,
     ),

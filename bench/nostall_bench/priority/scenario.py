@@ -16,8 +16,7 @@ from nostall import process
 from nostall.errors import NostallError
 from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import SENDER_ADDRESS, Namespace, long_path
-from nostall_bench.priority.runs import Run
-from nostall_bench.priority.settings import PrioritySettings
+from nostall_bench.priority.settings import PrioritySettings, Run
 from nostall_bench.records import Batches
 
 PORT = 8080

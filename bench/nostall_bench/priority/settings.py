@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What the priority harness can be asked to run."""
+"""What the priority harness can be asked to run, and a run of it."""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -9,6 +9,7 @@ import click
 from nostall.ranges import FiniteRange
 from nostall_bench.options import Flag
 from nostall_bench.run import rounds
+from nostall_bench.schema import Positive
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,11 @@ class PrioritySettings(rounds.RoundSettings):
     @property
     def load_seconds(self) -> int:
         return self.planned_runs(1, ()) * (self.lead_seconds + 15)
+
+
+class Run(rounds.RoundRun):
+    sysctls: dict[str, str]
+    urgent_seconds: float
+    bulk_bytes_ahead: int
+    bulk_bytes: int
+    seconds: Positive

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The figures of a priority result."""
+"""The figures, verdict and plot of a priority result."""
 
-from nostall_bench.priority.runs import Run
-from nostall_bench.priority.settings import PrioritySettings
+from collections.abc import Iterator
+
+from nostall_bench.harness import Plot
+from nostall_bench.priority.settings import PrioritySettings, Run
 from nostall_bench.records import Result
-from nostall_bench.report import tables
+from nostall_bench.report import plots, tables
 from nostall_bench.run import rounds
 from nostall_bench.series import Metric, Series
 from nostall_bench.words import Term, Words
@@ -54,3 +56,14 @@ def verdict(result: Result[Run]) -> list[str]:
         f"On the {tables.clock(result)}, an urgent response behind bulk ones takes {after:.2f} s "
         f"with the http2-priority profile, which needs no patch, and {before:.2f} s without."
     ]
+
+
+def draw(result: Result[Run]) -> Iterator[Plot]:
+    runs = rounds.by_variant(result)
+    times = {name: [run["urgent_seconds"] for run in each] for name, each in runs.items()}
+    yield plots.each_run(
+        "The wait for the urgent response.",
+        "Seconds",
+        WORDS.keyed(times),
+        WORDS.keyed({"default": plots.RED}),
+    )

@@ -3,19 +3,19 @@
 
 from nostall_bench.harness import Harness, Summary
 from nostall_bench.options import command_of
-from nostall_bench.sendbuf import plots, runs, scenario, summary
-from nostall_bench.sendbuf.settings import SendbufSettings
+from nostall_bench.sendbuf import scenario, summary
+from nostall_bench.sendbuf.settings import Run, SendbufSettings
 
 SENDBUF = Harness(
     SendbufSettings,
-    runs.Run,
+    Run,
     scenario.run,
     Summary(
         "The sender's memory",
         summary.verdict,
         summary.series,
         pairs=[("unlimited", "notsent-lowat")],
-        plots=plots.draw,
+        plots=summary.draw,
         words=summary.WORDS,
         cases=summary.cases,
     ),

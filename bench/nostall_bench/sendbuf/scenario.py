@@ -9,8 +9,7 @@ from nostall import process
 from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import long_path
 from nostall_bench.records import Batches
-from nostall_bench.sendbuf.runs import Run, Sample
-from nostall_bench.sendbuf.settings import KEY, SendbufSettings
+from nostall_bench.sendbuf.settings import KEY, Run, Sample, SendbufSettings
 
 RATE_MBIT = 1000
 

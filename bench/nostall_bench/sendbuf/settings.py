@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What the sendbuf harness can be asked to run."""
+"""What the sendbuf harness can be asked to run, and a run of it."""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -7,9 +7,11 @@ from typing import Annotated, ClassVar
 import click
 
 from nostall.ranges import FiniteRange
+from nostall_bench.net import reader
 from nostall_bench.net.tuning import FOOTPRINT
 from nostall_bench.options import Flag
 from nostall_bench.run import rounds
+from nostall_bench.schema import NOT_EMPTY, Signed
 
 KEY = "net.ipv4.tcp_notsent_lowat"
 
@@ -32,3 +34,13 @@ class SendbufSettings(rounds.RoundSettings):
     @property
     def load_seconds(self) -> int:
         return self.planned_runs(1, ()) * self.seconds
+
+
+class Sample(reader.Sample):
+    # Against the idle machine, whose own sockets can free some meanwhile.
+    memory_bytes: Signed
+
+
+class Run(rounds.RoundRun):
+    sysctls: dict[str, str]
+    samples: Annotated[list[Sample], NOT_EMPTY]

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The figures of a sendbuf result."""
+"""The figures, verdict and plot of a sendbuf result."""
 
 import statistics
+from collections.abc import Iterator
 
+from nostall_bench.harness import Plot
 from nostall_bench.net import transfer
 from nostall_bench.records import Result
-from nostall_bench.report import tables
+from nostall_bench.report import plots, tables
 from nostall_bench.run import rounds
-from nostall_bench.sendbuf.runs import Run, Sample
-from nostall_bench.sendbuf.settings import KEY, SendbufSettings
+from nostall_bench.sendbuf.settings import KEY, Run, Sample, SendbufSettings
 from nostall_bench.series import Metric, Series
 from nostall_bench.words import Term, Words
 
@@ -23,6 +24,7 @@ WORDS = Words(
     },
     figures={GOODPUT.name: Term("throughput")},
 )
+COLOURS = {"unlimited": plots.RED}
 
 
 def _steady(run: Run) -> list[Sample]:
@@ -56,3 +58,15 @@ def verdict(result: Result[Run]) -> list[str]:
         f"On the {tables.clock(result)}, the sender holds {after} with {KEY}, which needs no "
         f"patch, and {before} without."
     ]
+
+
+def draw(result: Result[Run]) -> Iterator[Plot]:
+    figure, axes = plots.new_axes("Seconds", "MiB")
+    for name, runs in rounds.by_variant(result).items():
+        for run in runs:
+            memory = [each["memory_bytes"] / 2**20 for each in run["samples"]]
+            label = WORDS.variant(name) if run is runs[0] else None
+            axes.plot(
+                range(1, len(memory) + 1), memory, color=COLOURS.get(name, plots.BLUE), label=label
+            )
+    yield plots.finished("TCP's memory in each run.", figure, axes)

@@ -17,8 +17,7 @@ from nostall.errors import NostallError
 from nostall.proc import ram
 from nostall.progress import say
 from nostall_bench.crypt import disks, fio, volumes
-from nostall_bench.crypt.tail.runs import Run
-from nostall_bench.crypt.tail.settings import BOTH, SLOW_MIB_PER_SECOND, TailSettings
+from nostall_bench.crypt.tail.settings import BOTH, SLOW_MIB_PER_SECOND, Run, TailSettings
 from nostall_bench.records import Batches
 from nostall_bench.run import leftovers
 from nostall_bench.run.rounds import in_turn

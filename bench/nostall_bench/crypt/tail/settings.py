@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What the tail workload can be asked to run."""
+"""What the tail workload can be asked to run, and a run of it."""
 
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal, NotRequired, TypedDict
 
 from nostall_bench.harness import Settings
+from nostall_bench.schema import Count, Positive
 
 BOTH = "inline-and-flags"
 OURS = ("force-inline", BOTH)
@@ -35,3 +36,19 @@ class TailSettings(Settings):
     @property
     def load_seconds(self) -> int:
         return self.planned_runs(1, ()) * (self.bulk_mib // SLOW_MIB_PER_SECOND + 1)
+
+
+class Run(TypedDict):
+    variant: str
+    disk: Literal["fast", "slow"]
+    writer: Literal["buffered", "direct"]
+    reads: Count
+    p50_ns: Positive
+    p99_ns: Positive
+    worst_ns: Positive
+    # From the end of one read to the end of the next, which includes any wait for the CPU.
+    longest_gap_ms: NotRequired[int]
+    write_ms: Positive
+    # The longest that one io_submit() held the writer. 0 for the buffered one, which makes none.
+    submit_ns: float
+    counters: dict[str, int]

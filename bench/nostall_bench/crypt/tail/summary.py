@@ -9,8 +9,7 @@ from rich.console import RenderableType
 
 from nostall.units import show_number
 from nostall_bench.crypt.plots import COLOURS
-from nostall_bench.crypt.tail.runs import Run
-from nostall_bench.crypt.tail.settings import OURS, SLOW_MIB_PER_SECOND
+from nostall_bench.crypt.tail.settings import OURS, SLOW_MIB_PER_SECOND, Run
 from nostall_bench.crypt.words import VARIANTS
 from nostall_bench.harness import Plot
 from nostall_bench.records import Result
