@@ -8,8 +8,11 @@ import click
 from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
-from nostall.sysctl import keys, sizing
+from nostall.sysctl import keys
 from nostall.sysctl.host import facts
+from nostall.sysctl.sizing import output, refusal
+from nostall.sysctl.sizing.arithmetic import Sizing
+from nostall.sysctl.sizing.need import Need
 from nostall_bench.net import transfer, tuning
 from nostall_bench.net.network import Network, long_path
 
@@ -19,10 +22,10 @@ PACKETS = {"offloaded": (), "paged": ("tso", "gso"), "linear": ("tso", "gso", "s
 LAST_SECONDS = 2
 
 
-def measure(sized: sizing.Sizing, packets: str, seconds: int) -> tuple[int, float]:
+def measure(sized: Sizing, packets: str, seconds: int) -> tuple[int, float]:
     """The largest window that the sender was offered, and the goodput at the end in Mb/s."""
     with long_path(sized.need.rtt * 1e3, round(sized.need.rate / 1e6)) as network:
-        own = [f"{key}={text}" for key, text, _ in sizing.settings(sized) if "tcp_mem" not in key]
+        own = [f"{key}={text}" for key, text, _ in output.settings(sized) if "tcp_mem" not in key]
         for end in (network.sender, network.receiver):
             end.run("sysctl", "--ignore", *own)
         if features := PACKETS[packets]:
@@ -59,8 +62,8 @@ def main(
     with tuning.for_long_paths():
         for kind in packets:
             for factor in overhead:
-                need = sizing.Need(rtt_ms / 1e3, rate_mbit * 1e6, 1, 1 << 40, version)
-                sized = sizing.size(need._replace(overhead=factor))
+                need = Need(rtt_ms / 1e3, rate_mbit * 1e6, 1, 1 << 40, version)
+                sized = refusal.size(need._replace(overhead=factor))
                 window, goodput = measure(sized, kind, seconds)
                 click.echo(
                     f"{kind:10} buffer {sized.receive_buffer >> 20:4} MiB, wanted window "

@@ -5,8 +5,9 @@ import pytest
 
 from nostall import units
 from nostall.errors import CheckFailedError, NostallError
-from nostall.sysctl import sizing
 from nostall.sysctl.files import profiles
+from nostall.sysctl.sizing import output, refusal
+from nostall.sysctl.sizing.need import Need
 from sysctl_image import ETC, as_json, audited, nostall, notes, problems
 
 PUBLISHED = ("size", "--rtt", "300ms", "--rate", "3500Mb/s", "--ram", "64GiB")
@@ -39,18 +40,18 @@ def test_it_refuses_what_the_host_cannot_carry_and_says_what_fits():
     done = nostall(*PUBLISHED, "--kernel", "6.12", "--flows", "100")
     assert (done.returncode, done.stdout) == (1, "")
     assert "--flows 37 fits" in done.stderr
-    need = sizing.Need(0.3, 3.5e9, 37, 64 << 30, (6, 12))
-    assert sizing.size(need).tcp_mem[2] <= 32 << 30
+    need = Need(0.3, 3.5e9, 37, 64 << 30, (6, 12))
+    assert refusal.size(need).tcp_mem[2] <= 32 << 30
     with pytest.raises(CheckFailedError, match="cannot carry"):
-        sizing.size(need._replace(flows=38))
+        refusal.size(need._replace(flows=38))
     with pytest.raises(CheckFailedError, match="at most 28633 Mb/s"):
-        sizing.size(need._replace(rate=100e9))
+        refusal.size(need._replace(rate=100e9))
 
 
 def test_every_sized_file_passes_audit(tmp_path):
     for rate, flows, kernel in itertools.product((1e6, 2e8, 1e9, 1e10), (1, 20), ("6.1", "7.3")):
         version = tuple(map(int, kernel.split(".")))
-        text = sizing.as_file(sizing.size(sizing.Need(0.3, rate, flows, 512 << 30, version)))
+        text = output.as_file(refusal.size(Need(0.3, rate, flows, 512 << 30, version)))
         report = audited(tmp_path, {f"{ETC}/a.conf": text}, kernel, 512 << 30)
         assert problems(report) == []
         assert "below-default" not in notes(report)

@@ -15,12 +15,14 @@ from nostall.cli.sysctl.options import as_typed, json_option, kernel_option, par
 from nostall.errors import CheckFailedError
 from nostall.proc.ram import total_ram
 from nostall.progress import say
-from nostall.sysctl import keys, sizing
+from nostall.sysctl import keys
 from nostall.sysctl.host import facts, live
 from nostall.sysctl.host.facts import Target
 from nostall.sysctl.keys import names
 from nostall.sysctl.sizing import buffers, output, refusal
 from nostall.sysctl.sizing import connections as connection_limits
+from nostall.sysctl.sizing.arithmetic import Sizing
+from nostall.sysctl.sizing.need import Need
 
 _COUNT = click.IntRange(1, refusal.MAX_COUNT)
 
@@ -89,7 +91,7 @@ def size(
     present = live.read_all(wanted) if running else {}
     if patched is None:
         patched = facts.LIMIT in present if running else not accept_stalls
-    need = sizing.Need(
+    need = Need(
         rtt or 0,
         rate or 0,
         (flows or 1) if rate else 0,
@@ -104,9 +106,9 @@ def size(
     )
     result = _sized(need._replace(page_size=os.sysconf("SC_PAGE_SIZE")) if running else need)
     if as_json:
-        click.echo(json.dumps(sizing.as_json(result), indent=2))
+        click.echo(json.dumps(output.as_json(result), indent=2))
     else:
-        click.echo(sizing.as_file(result), nl=False)
+        click.echo(output.as_file(result), nl=False)
     # On a terminal the comments say it already.
     if not sys.stdout.isatty():
         for caution in output.cautions(result):
@@ -115,10 +117,10 @@ def size(
         say("These buffers need the nostall TCP patch, which the running kernel lacks.")
 
 
-def _sized(need: sizing.Need) -> sizing.Sizing:
+def _sized(need: Need) -> Sizing:
     try:
-        return sizing.size(need)
-    except sizing.DoesNotFitError as error:
+        return refusal.size(need)
+    except refusal.DoesNotFitError as error:
         advice = (f"{text}:\n    {_command_with(options)}" for text, options in error.remedies)
         raise CheckFailedError("\n".join([error.cause, *advice])) from None
 

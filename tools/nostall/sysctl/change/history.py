@@ -24,7 +24,7 @@ def require_root(target: Target) -> None:
 def _store(target: Target) -> Path:
     """An ordinary user can `fix` files of their own, and so has snapshots too."""
     if target.image or os.geteuid() == 0:
-        return snapshots.folder_in(target.root)
+        return target.root.outside(target.root.resolve(snapshots.FOLDER))
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "nostall/sysctl")
 
 
@@ -35,7 +35,7 @@ def sole_writer(
     """Yield the snapshots' folder, locked, and with nothing left half done."""
     if needs_root:
         require_root(target)
-    with snapshots.holding(_store(target), say) as store:
+    with snapshots.holding(_store(target)) as store:
         if (last := snapshots.newest(store)) and snapshots.is_pending(last):
             say("An earlier apply, fix or undo was interrupted, and is taken back first.")
             show(take_back(last, target, force=False))
@@ -51,7 +51,7 @@ def is_interrupted(target: Target) -> bool:
 def undo(target: Target, *, force: bool, dry_run: bool = False) -> list[str]:
     """Take back the last change, and return what was done: nothing, if there was none."""
     if os.path.isdir(folder := _store(target)):  # noqa: PTH112 (it may be closed to us)
-        with snapshots.holding(folder, say) as store:
+        with snapshots.holding(folder) as store:
             if last := snapshots.newest(store):
                 return (_rehearse if dry_run else take_back)(last, target, force=force)
     require_root(target)

@@ -7,15 +7,15 @@ import base64
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nostall import locks
 from nostall.errors import NostallError, refuse_newer_format
+from nostall.progress import say
 from nostall.sysctl.files import disk
 from nostall.sysctl.files.disk import Entry
-from nostall.sysctl.files.root import Root
 from nostall.sysctl.files.sources import LOCAL_FOLDER
 from nostall.sysctl.keys import names
 
@@ -94,16 +94,8 @@ def _entry(saved: dict[str, Any] | None) -> Entry | None:
     return Entry(content, saved["link"], int(saved["mode"]), owner)
 
 
-def folder_in(root: Root) -> Path:
-    return root.outside(root.resolve(FOLDER))
-
-
-def locked(root: Root, say: Callable[[str], None]) -> contextlib.AbstractContextManager[Path]:
-    return holding(folder_in(root), say)
-
-
 @contextlib.contextmanager
-def holding(folder: Path, say: Callable[[str], None]) -> Iterator[Path]:
+def holding(folder: Path) -> Iterator[Path]:
     """Yield the snapshots' folder, which nobody else is using. A kill releases it."""
     with contextlib.ExitStack() as stack:
         try:
