@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from nostall import stats
+from nostall.measurement import stats
 from nostall_bench.report import comparison
 from nostall_bench.series import Metric, Series
 

@@ -12,9 +12,10 @@ from dataclasses import replace
 
 import click
 
-from nostall import environment, process
+from nostall import process
 from nostall.errors import NostallError
 from nostall.lab.vm.initramfs import inside_lab
+from nostall.measurement import environment
 from nostall.units import show_number
 from nostall_bench.crypt import figures
 from nostall_bench.crypt.settings import PUBLISHED, CryptSettings

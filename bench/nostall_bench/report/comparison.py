@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from nostall import stats
+from nostall.measurement import stats
 from nostall_bench.records import AnyResult
 from nostall_bench.series import Series
 

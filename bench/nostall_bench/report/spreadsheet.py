@@ -5,7 +5,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from nostall import stats
+from nostall.measurement import stats
 from nostall_bench.report.views import View
 
 FORMAT_VERSION = 1

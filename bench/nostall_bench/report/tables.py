@@ -8,7 +8,7 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from nostall import stats
+from nostall.measurement import stats
 from nostall.units import show_ns, show_number
 from nostall_bench.records import AnyResult, Latency
 from nostall_bench.report.comparison import Comparison

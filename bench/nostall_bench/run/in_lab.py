@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from io import BytesIO
 from typing import Any
 
-from nostall import environment
 from nostall.errors import NostallError
 from nostall.lab.build import Kernel, current_kernel
 from nostall.lab.user_mode import build as user_mode_build
 from nostall.lab.user_mode import guest as user_mode_guest
 from nostall.lab.vm.guest import run_in_guest
 from nostall.lab.vm.machine import Machine
+from nostall.measurement import environment
 from nostall.proc import ram
 from nostall_bench import harness
 from nostall_bench.harness import Settings

@@ -13,8 +13,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import cast
 
-from nostall import environment, process
+from nostall import process
 from nostall.errors import NostallError
+from nostall.measurement import environment
 from nostall_bench import harness, schema
 from nostall_bench.harness import Settings
 from nostall_bench.records import FORMAT_VERSION, AnyResult, Environment, Result

@@ -4,7 +4,7 @@
 import re
 import time
 
-from nostall import environment
+from nostall.measurement import environment
 from nostall_bench.net.network import Namespace
 from nostall_bench.tcp.runs import (
     HeldBy,

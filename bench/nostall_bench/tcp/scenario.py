@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import cast
 
-from nostall import environment, process, resources
+from nostall import process, resources
+from nostall.measurement import environment
 from nostall.progress import say
 from nostall.sysctl.files import profiles
 from nostall.sysctl.host import live

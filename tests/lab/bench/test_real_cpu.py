@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nostall import environment
+from nostall.measurement import environment
 from nostall.process import run
 
 NOSTALL = (sys.executable, "-m", "nostall")

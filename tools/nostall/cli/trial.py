@@ -12,10 +12,11 @@ from pathlib import Path
 
 import click
 
-from nostall import advice, environment, paths, units
+from nostall import advice, paths, units
 from nostall.cli import pathtypes
 from nostall.cli.sysctl.common import show, showing_refusals
 from nostall.errors import CheckFailedError, NostallError
+from nostall.measurement import environment
 from nostall.sysctl.audit import display
 from nostall.sysctl.change import history
 from nostall.sysctl.files.arguments import read_files_and_settings

@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from nostall import stats
+from nostall.measurement import stats
 from nostall.trial.records import EFFECTS, VARIANTS, Figure, Run
 from nostall.units import show_number
 

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What `try` and the harnesses share: the machine that was measured, and the statistics."""
