@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -99,6 +100,13 @@ def main(
                 found = cells(programs, run, scratch, runs)
             click.echo(f"| `{name}` | {run.size} | {' | '.join(found)} |")
             shutil.rmtree(scratch / "input")
+
+
+def of_this_copy(*commands: str) -> None:
+    """Only those rows, from the nostall that is installed beside us."""
+    program = shlex.join([sys.executable, "-m", "nostall"])
+    words = [program, *(f"--only={command}" for command in commands), *sys.argv[1:]]
+    process.run_program(lambda: main(words))
 
 
 if __name__ == "__main__":

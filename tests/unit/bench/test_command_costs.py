@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 NOSTALL = f"{sys.executable} -m nostall"
 
 
@@ -24,3 +26,10 @@ def test_a_command_that_did_not_do_its_job_gets_no_figure():
     done = table("--only=sysctl audit", "true")
     assert (done.returncode, " ms" in done.stdout) == (2, False)
     assert "did not do its job" in done.stderr
+
+
+@pytest.mark.parametrize(("module", "command"), [("speed", "audit"), ("fleet", "summary")])
+def test_the_benchmarks_that_0_2_0_named_still_run(module, command):
+    words = [sys.executable, "-m", f"nostall_bench.sysctl.{module}", "--runs=1", "--times=1"]
+    printed = subprocess.check_output(words, text=True)
+    assert re.search(rf"`sysctl {command}` .* \d+ ms", printed)
