@@ -5,6 +5,7 @@ import contextlib
 import functools
 import multiprocessing
 import os
+import pwd
 import signal
 import subprocess
 import tempfile
@@ -27,6 +28,8 @@ _NGINX = """
 daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr; events {{}}
 http {{
   access_log off; sendfile on; reset_timedout_connection on;
+  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+  uwsgi_temp_path {folder}; scgi_temp_path {folder};
   server {{ listen {listen}; root {folder}; {limit} }}
 }}
 """
@@ -34,13 +37,15 @@ http {{
 
 @functools.cache
 def _folder() -> Path:
-    """Files to serve, and a key for this guest's own sshd. They end with the guest."""
+    """Files to serve, and a key and a user for this guest's own sshd. They end with the guest."""
     folder = Path(tempfile.mkdtemp())
     for name, size in (("long", 1 << 34), ("short", scripts.SHORT_BYTES)):
         with (folder / name).open("wb") as file:
             file.truncate(size)
     process.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
     Path("/run/sshd").mkdir(exist_ok=True)
+    if "sshd" not in (user.pw_name for user in pwd.getpwall()):
+        process.run("useradd", "--system", "sshd")
     return folder
 
 
