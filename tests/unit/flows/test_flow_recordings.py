@@ -111,6 +111,11 @@ def test_a_reader_that_stopped_is_named_with_no_round_trip_and_before_its_buffer
         assert cause_of(early) is Cause.READER
 
 
+def test_a_shut_window_is_named_however_long_a_round_trip_is():
+    for seen in recorded("slow-reader", "sender"):
+        assert cause_of(changed(seen, min_rtt_us=3_000_000, peer_window=0)) is Cause.PEER_WINDOW
+
+
 @pytest.mark.parametrize(("kind", "side"), [("tcp_rmem", "receiver"), ("tcp_wmem", "sender")])
 def test_one_lucky_round_trip_does_not_turn_a_small_buffer_into_a_full_path(kind, side):
     causes = []
@@ -173,3 +178,43 @@ def test_a_squeezed_window_is_unknown_unless_memory_explains_it():
         calm = seen._replace(memory=seen.memory._replace(used=0, pressure=False))
         assert cause_of(calm) is Cause.UNKNOWN
         assert cause_of(calm._replace(full_cgroup=FullCgroup("/app", 0))) is Cause.CGROUP
+
+
+def with_rtts(seen, factor, *fields):
+    scaled = [
+        sample._replace(**{name: round(getattr(sample, name) * factor) for name in fields})
+        for sample in seen.samples
+    ]
+    return seen._replace(samples=scaled)
+
+
+def test_a_programs_own_window_is_not_blamed_on_the_other_end_when_its_round_trip_is_off():
+    for seen in recorded("http2-window", "receiver"):
+        stale = with_rtts(seen, 0.4, "receiver_rtt_us")  # the route has grown longer
+        paced = with_rtts(seen, 0.7, "receiver_rtt_us", "rtt_us")  # a turn outlasts a round trip
+        assert {cause_of(stale), cause_of(paced)} <= {Cause.PROGRAM_WINDOW, Cause.UNKNOWN}
+        # Its window would let through five times as much.
+        assert cause_of(with_rtts(seen, 0.2, "receiver_rtt_us", "rtt_us")) is Cause.PEER
+
+
+@pytest.mark.parametrize("part", [slice(20), slice(-20, None), slice(None, None, 2)])
+def test_a_programs_own_window_is_not_taken_for_a_slow_writer_on_fewer_samples(part):
+    for seen in recorded("http2-window", "sender"):
+        fewer = seen._replace(samples=seen.samples[part])
+        assert cause_of(fewer) in (Cause.PROGRAM_WINDOW, Cause.UNKNOWN)
+
+
+def test_a_window_of_a_few_segments_is_not_taken_for_a_full_path_because_it_is_paced():
+    for seen in recorded("tcp_rmem", "receiver"):
+        early = seen._replace(samples=seen.samples[: len(seen.samples) * 2 // 3])
+        assert cause_of(early) is not Cause.PEER
+
+
+def test_a_slow_start_whose_beginning_was_missed_is_not_taken_for_a_slow_writer():
+    causes = set()
+    for seen in recorded("idle-restart", "sender"):
+        for start in range(len(seen.samples)):
+            part = seen.samples[start : start + 28]
+            if part[0].unsent and part[0].congestion_window <= 20 and not part[-1].unacked:
+                causes.add(cause_of(seen._replace(samples=part)))
+    assert causes - {Cause.IDLE_RESTART} == {Cause.UNKNOWN}

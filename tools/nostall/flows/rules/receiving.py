@@ -18,7 +18,7 @@ WINDOW_TO_SPARE = 0.6
 MOST_STRETCH = 6
 # Bursts this much faster than the mean show that the path carries more. Others' traffic, which
 # comes and goes, leaves smaller ones.
-ROOM_ON_THE_PATH = 1.35
+ROOM_ON_THE_PATH = 1.6
 GAPS = 0.42  # the unevenness that others' traffic does not explain
 FEW_SEGMENTS = 24  # too few to show a burst
 UNSCALED_WINDOW = 65535
@@ -72,7 +72,7 @@ def judge(seen: Observation) -> Verdict:
     few = window < FEW_SEGMENTS * span.last.segment_size
     if has_room or unevenness > (EVEN / 2 if not stretched else EVEN if few else GAPS):
         return _window_bound(seen, span, window, rtt)
-    if unevenness > EVEN or not stretched:
+    if unevenness > (EVEN / 2 if few else EVEN) or not stretched:
         return unknown(nearly)
     return Verdict(
         Cause.PEER,

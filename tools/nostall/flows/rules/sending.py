@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from nostall.flows.records import Observation, Sample
 from nostall.flows.rules import limits, programs
 from nostall.flows.rules.limits import Cause, Verdict, show_rate, unknown
@@ -27,6 +29,7 @@ HEAVY_LOSS_FOR_BBR = 0.12
 FULL = 0.6
 # With less in use than this, no default tcp_mem is near.
 _LITTLE_MEMORY = 32 << 20
+_BBR_PAUSE_WINDOW = 4
 
 
 def judge(seen: Observation) -> Verdict:
@@ -72,6 +75,9 @@ def _delivered(sample: Sample) -> int:
 
 
 def _unevenness(span: Span) -> float | None:
+    if span.last.bbr_estimate:  # its pauses to time the path are no bursts
+        runs = itertools.groupby(span.samples, lambda s: s.congestion_window > _BBR_PAUSE_WINDOW)
+        span = Span(max((list(run) for _, run in runs), key=len))
     return span.unevenness(_delivered, span.median(lambda s: s.rtt_us))
 
 
@@ -100,10 +106,16 @@ def _unless_the_path_is_full(span: Span, limit: str, uneven: float) -> Verdict |
     )
 
 
+def shut_window(seen: Observation) -> Verdict | None:
+    """It shows however long a round trip is."""
+    span = Span(seen.samples)
+    if span.share(lambda s: s.unsent > 0 and s.peer_window < s.segment_size) < 0.3:
+        return None
+    waiting = show_bytes(span.median(lambda s: s.unsent))
+    return Verdict(Cause.PEER_WINDOW, f"{waiting} waits, and the other end's window is shut.")
+
+
 def _stalled(span: Span) -> Verdict | None:
-    if span.share(lambda s: s.unsent > 0 and s.peer_window < s.segment_size) >= 0.3:
-        waiting = show_bytes(span.median(lambda s: s.unsent))
-        return Verdict(Cause.PEER_WINDOW, f"{waiting} waits, and the other end's window is shut.")
     if _rate(span) == 0 and (resent := span.count(lambda s: s.segments_resent)):
         return Verdict(Cause.LOSS, f"Nothing is acknowledged, after {resent} more attempts.")
     return None
@@ -157,9 +169,17 @@ def _blocked(seen: Observation, span: Span) -> float:
 
 
 def _program(seen: Observation, span: Span) -> Verdict | None:
-    if _blocked(seen, span) > 0.3:
+    if _blocked(seen, span) > 0.5:
         return None
     return programs.window_of_sender(span) or _writer(seen, span)
+
+
+def _answers_in_slow_start(span: Span) -> bool:
+    """As after an idle time whose end was not seen."""
+    if span.last.bbr_estimate or span.is_still(lambda s: s.received) or _drained(span) > 0.75:
+        return False
+    windows = [sample.congestion_window for sample in span.samples]
+    return max(windows) >= 2 * min(windows)
 
 
 def _writer(seen: Observation, span: Span) -> Verdict | None:
@@ -175,6 +195,8 @@ def _writer(seen: Observation, span: Span) -> Verdict | None:
         return verdict
     if seen.full_cgroup:
         return limits.cgroup_or_other("Little is written", seen.full_cgroup, "The program")
+    if _answers_in_slow_start(span):
+        return unknown("The program pauses, but its answers wait for a growing congestion window.")
     return Verdict(
         Cause.WRITER,
         f"What the program writes soon leaves, and its buffer of "

@@ -39,8 +39,8 @@ def assess(seen: Observation) -> Assessment:
         verdict = stall
     elif moved + waiting < LEAST_BYTES:
         verdict = unknown("It moved too little to run into any limit.")
-    elif not sends and (reader := receiving.slow_reader(seen)):
-        verdict = reader
+    elif backed_up := (sending.shut_window if sends else receiving.slow_reader)(seen):
+        verdict = backed_up
     elif span.seconds * 1e6 < LEAST_ROUND_TRIPS * least_rtt:
         verdict = unknown(f"A round trip takes {show_us(rtt)}: sample for longer.")
     else:
