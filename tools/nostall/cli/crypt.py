@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 import textwrap
 from dataclasses import asdict
 
@@ -11,6 +10,7 @@ import click
 
 from nostall import initramfs
 from nostall.advice import as_this_user
+from nostall.cli.output import in_json, json_option, show
 from nostall.crypt import devices, drivers, persist, switch
 from nostall.crypt.advice import Advice, advise
 from nostall.crypt.volume import Volume, describe
@@ -86,7 +86,7 @@ def _describe_each(chosen: list[devices.Device]) -> tuple[list[Volume], list[str
 
 @crypt.command()
 @click.argument("name", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def status(name: str | None, as_json: bool) -> None:
     """Show each volume's cipher, driver, sector size and mode, and what would make it faster."""
     chosen = devices.crypt_devices() if name is None else [devices.find(name)]
@@ -101,7 +101,7 @@ def status(name: str | None, as_json: bool) -> None:
             for volume, advice in advised
         ]
         document = {"format_version": FORMAT_VERSION, "volumes": volumes}
-        click.echo(json.dumps({**document, "module": module.as_json()}, indent=2))
+        show(in_json({**document, "module": module.as_json()}))
     else:
         if not chosen:
             click.echo("No dm-crypt volume is open.")

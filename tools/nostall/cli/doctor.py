@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import sys
@@ -12,7 +11,8 @@ from typing import Any
 import click
 
 from nostall.cli.flows import duration_option
-from nostall.cli.sysctl.options import json_option, waivers_option
+from nostall.cli.output import in_json, json_option, show
+from nostall.cli.sysctl.options import waivers_option
 from nostall.doctor import display, waiting
 from nostall.doctor.examination import examine
 from nostall.sysctl.files.sources import File
@@ -52,8 +52,5 @@ def doctor(seconds: float, longest: float | None, waivers: File | None, as_json:
     if longest and sys.stderr.isatty():
         click.echo("Watching until something is found. Ctrl-C ends it.", err=True)
     result = waiting.wait(longest, seconds, waivers) if longest else examine(seconds, waivers)
-    if as_json:
-        click.echo(json.dumps(result.as_json(seconds), indent=2))
-    else:
-        click.echo("\n".join(display.lines(result, seconds)))
+    show(in_json(result.as_json(seconds)) if as_json else display.lines(result, seconds))
     sys.exit(int(bool(result.findings)))

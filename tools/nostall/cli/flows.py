@@ -4,14 +4,13 @@
 from __future__ import annotations
 
 import ipaddress
-import json
 import os
 import sys
 from typing import Any
 
 import click
 
-from nostall.cli.sysctl.options import json_option
+from nostall.cli.output import in_json, json_option, show
 from nostall.errors import NostallError
 from nostall.flows import display, remedies
 from nostall.flows.report import report
@@ -76,8 +75,5 @@ def flows(
         left_out = f"{len(others)} other network namespaces, which --all-namespaces adds"
         watch = watch._replace(unseen=[*watch.unseen, left_out])
     result = report(watch, seconds, top, remedies.this_machine(watch.host))
-    if as_json:
-        click.echo(json.dumps(result.as_json(), indent=2))
-    else:
-        click.echo("\n".join(display.report_lines(result)))
+    show(in_json(result.as_json()) if as_json else display.report_lines(result))
     sys.exit(int(any(flow.cause.is_on_this_host for flow in result.flows)))

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 import platform
 import sys
@@ -16,6 +15,7 @@ import click
 
 from nostall import paths
 from nostall.cli import pathtypes
+from nostall.cli.output import in_json, json_option, show
 from nostall.text import printable
 from nostall.trace import collapse, connect, crypt, window
 from nostall.trace.common import Trace
@@ -69,19 +69,18 @@ _duration_option = click.option(
     type=click.IntRange(1, 7 * 86400),
     help=f"Seconds to watch.  [default: {DEFAULT_SECONDS}]",
 )
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def _report(name: str, watch: Callable[[float], Trace], seconds: int | None, as_json: bool) -> None:
     seen = watch(seconds or DEFAULT_SECONDS)
     heading = {"format_version": FORMAT_VERSION, "tool": name, "kernel": platform.release()}
-    click.echo(json.dumps(heading | asdict(seen), indent=2) if as_json else "\n".join(_lines(seen)))
+    show(in_json(heading | asdict(seen)) if as_json else _lines(seen))
     sys.exit(int(seen.found))
 
 
 @trace.command("collapse")
 @_duration_option
-@_json_option
+@json_option
 @click.option(
     "--prometheus",
     "out",
@@ -106,7 +105,7 @@ def _collapse(seconds: int | None, as_json: bool, out: Path | None) -> None:
 
 @trace.command("crypt")
 @_duration_option
-@_json_option
+@json_option
 def _crypt(seconds: int | None, as_json: bool) -> None:
     """Split dm-crypt's time into queues, cipher and device."""
     _report("crypt", crypt.watch, seconds, as_json)
@@ -114,7 +113,7 @@ def _crypt(seconds: int | None, as_json: bool) -> None:
 
 @trace.command("connect")
 @_duration_option
-@_json_option
+@json_option
 def _connect(seconds: int | None, as_json: bool) -> None:
     """Time the choice of a port for outgoing connections."""
     _report("connect", connect.watch, seconds, as_json)

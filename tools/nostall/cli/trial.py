@@ -14,7 +14,8 @@ import click
 
 from nostall import advice, paths, units
 from nostall.cli import pathtypes
-from nostall.cli.sysctl.common import show, showing_refusals
+from nostall.cli.output import json_option, show
+from nostall.cli.sysctl.common import showing_refusals
 from nostall.errors import CheckFailedError, NostallError
 from nostall.measurement import environment
 from nostall.sysctl.audit import display
@@ -79,7 +80,7 @@ def _pattern(_ctx: object, _option: object, text: str | None) -> re.Pattern[str]
 )
 @click.option("--keep", is_flag=True, help="Make the change last, if it was better.")
 @click.option("--force", is_flag=True, help="Go on despite warnings, as `sysctl apply` can.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option("--out", type=pathtypes.OUTPUT, help="Save the result, for `nostall report`.")
 def trial(
     words: tuple[str, ...],

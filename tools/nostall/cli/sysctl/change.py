@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import click
 
 from nostall import paths
-from nostall.cli.sysctl.common import refuse_shared_input, show, showing_refusals
+from nostall.cli.output import show
+from nostall.cli.sysctl.common import refuse_shared_input, showing_refusals
 from nostall.cli.sysctl.options import (
     PROFILES,
     root_option,

@@ -8,14 +8,10 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from nostall.cli.output import show
 from nostall.sysctl.audit import display
 from nostall.sysctl.audit.findings import RefusedError
 from nostall.sysctl.files.sources import File
-
-
-def show(lines: Iterable[str], *, err: bool = False) -> None:
-    if text := "\n".join(lines):
-        click.echo(text, err=err)
 
 
 @contextlib.contextmanager

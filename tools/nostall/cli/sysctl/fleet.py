@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
-import json
 import sys
 
 import click
 
-from nostall.cli.sysctl.common import show, showing_refusals
-from nostall.cli.sysctl.options import PROFILES, json_option, parsed_by, release
+from nostall.cli.output import in_json, json_option, show
+from nostall.cli.sysctl.common import showing_refusals
+from nostall.cli.sysctl.options import PROFILES, parsed_by, release
 from nostall.sysctl import keys
 from nostall.sysctl.files.arguments import read_files
 
@@ -48,8 +48,5 @@ def summary(files: tuple[str, ...], everything: bool, as_json: bool) -> None:
     from nostall.sysctl.fleet.summary import summarise
 
     summed = summarise(*audits.read(files))
-    if as_json:
-        click.echo(json.dumps(summed.as_json(), indent=2))
-    else:
-        show(display.lines(summed, everything=everything))
+    show(in_json(summed.as_json()) if as_json else display.lines(summed, everything=everything))
     sys.exit(int(summed.failed))

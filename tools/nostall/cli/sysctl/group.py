@@ -3,18 +3,17 @@
 
 from __future__ import annotations
 
-import json
 import sys
 
 import click
 
+from nostall.cli.output import in_json, json_option, show
 from nostall.cli.sysctl.change import apply, fix, undo
-from nostall.cli.sysctl.common import refuse_shared_input, show
+from nostall.cli.sysctl.common import refuse_shared_input
 from nostall.cli.sysctl.fleet import export, summary
 from nostall.cli.sysctl.options import (
     PROFILES,
     all_option,
-    json_option,
     target_options,
 )
 from nostall.cli.sysctl.size import size
@@ -24,10 +23,8 @@ from nostall.sysctl.host.facts import Target
 
 
 def finish(report: auditing.Report, as_json: bool, everything: bool) -> None:
-    if as_json:
-        click.echo(json.dumps(report.as_json(), indent=2))
-    else:
-        show(display.report_lines(report, everything=everything))
+    lines = display.report_lines(report, everything=everything)
+    show(in_json(report.as_json()) if as_json else lines)
     sys.exit(int(report.failed))
 
 

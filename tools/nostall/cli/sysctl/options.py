@@ -111,7 +111,6 @@ waivers_option = click.option(
     help=f"Findings to let pass.  [default: the host's {waivers.HOST_FILE}]",
     **once(lambda _context, _parameter, path: read_waivers(path)),
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 all_option = click.option("--all", "everything", is_flag=True, help="Show every key and finding.")
 
 _OF_A_TARGET = {

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -11,7 +10,8 @@ from collections.abc import Mapping
 import click
 
 from nostall import advice, units
-from nostall.cli.sysctl.options import as_typed, json_option, kernel_option, parsed_by, ram_option
+from nostall.cli.output import in_json, json_option, show
+from nostall.cli.sysctl.options import as_typed, kernel_option, parsed_by, ram_option
 from nostall.errors import CheckFailedError
 from nostall.proc.ram import total_ram
 from nostall.progress import say
@@ -106,7 +106,7 @@ def size(
     )
     result = _sized(need._replace(page_size=os.sysconf("SC_PAGE_SIZE")) if running else need)
     if as_json:
-        click.echo(json.dumps(output.as_json(result), indent=2))
+        show(in_json(output.as_json(result)))
     else:
         click.echo(output.as_file(result), nl=False)
     # On a terminal the comments say it already.
