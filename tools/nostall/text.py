@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Text from users' files: keeping its bytes, and showing it safely."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+
 SHOWN_CHARACTERS = 80
 
 
@@ -29,3 +33,13 @@ def _spelled(character: str) -> str:
 def quoted(text: str) -> str:
     cut = text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "..."
     return f"`{printable(cut.expandtabs(1))}`"
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
+
+
+def some_of(names: Sequence[str], most: int | None) -> str:
+    """`a, b and 3 more`. With no `most`, all of them."""
+    more = f" and {len(names) - most} more" if most and len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
 from nostall.crypt.table import NO_WORKQUEUE
+from nostall.text import counted
 from nostall_bench.harness import Settings
 from nostall_bench.schema import ADDED_LATER
 
@@ -45,7 +46,7 @@ class Cell(NamedTuple):
     def name(self) -> str:
         return (
             f"{DISKS[self.disk]}, {self.sector_bytes}-byte sectors, {self.pattern} "
-            f"{self.block_kib} KiB, depth {self.depth}, {self.jobs} job{'s' * (self.jobs != 1)}"
+            f"{self.block_kib} KiB, depth {self.depth}, {counted(self.jobs, 'job')}"
         )
 
 

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nostall.measurement import stats
+from nostall.text import counted
 from nostall.units import show_ns, show_number
 from nostall_bench.records import AnyResult, Latency
 from nostall_bench.report.comparison import Comparison
@@ -50,7 +51,7 @@ def is_emulated(result: AnyResult) -> bool:
 
 def describe_machine(result: AnyResult) -> str:
     environment = result["environment"]
-    cpus = f"{environment['cpus']} CPU{'' if environment['cpus'] == 1 else 's'}"
+    cpus = counted(environment["cpus"], "CPU")
     guest = " in QEMU" if environment["accelerator"] else ""
     if clock(result) == REAL_CPU:
         guest = f" as a program, on {environment['cpu']}"

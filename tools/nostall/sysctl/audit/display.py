@@ -10,6 +10,7 @@ import click
 
 from nostall.sysctl.audit.auditing import Report, Setting
 from nostall.sysctl.audit.findings import SEVERITIES, Finding
+from nostall.text import counted
 
 SHOWN_PER_CODE = 10
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -23,10 +24,10 @@ def report_lines(report: Report, *, everything: bool) -> Iterator[str]:
     waived = [each.as_note() for each in report.waived] if everything else []
     yield from finding_lines([*report.findings, *waived], everything=everything)
     counts = Counter(finding.severity for finding in report.findings)
-    totals = ", ".join(_count(counts[severity], severity) for severity in SEVERITIES)
+    totals = ", ".join(counted(counts[severity], severity) for severity in SEVERITIES)
     totals += f", {len(report.waived)} waived" if report.waived else ""
     yield (
-        f"{_count(len(report.settings), 'key')} in {_count(len(report.files), 'file')}, "
+        f"{counted(len(report.settings), 'key')} in {counted(len(report.files), 'file')}, "
         f"for Linux {report.kernel}: {totals}."
         + ("" if everything or not report.settings else " --all shows each key.")
     )
@@ -38,9 +39,11 @@ def finding_lines(findings: Sequence[Finding], *, everything: bool = False) -> I
     for finding in findings:
         seen[finding.code] += 1
         if everything or seen[finding.code] <= SHOWN_PER_CODE:
-            place = ":".join(str(part) for part in (finding.file, finding.line) if part)
             severity = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
-            yield ": ".join(filter(None, (place, severity, finding.key))) + f" [{finding.code}]"
+            yield (
+                ": ".join(filter(None, (finding.place, severity, finding.key)))
+                + f" [{finding.code}]"
+            )
             yield textwrap.fill(
                 finding.message,
                 width,
@@ -69,7 +72,3 @@ def _setting_lines(name: str, setting: Setting) -> Iterable[str]:
     }
     shown = (f"{_INDENT}{label:17}{text}" for label, text in rows.items() if text is not None)
     return [click.style(name, bold=True), *shown, ""]
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'' if number == 1 else 's'}"

@@ -78,6 +78,10 @@ class Finding(NamedTuple):
     message: str  # the reason, then the remedy
     value: str | None = None  # as the line has it, for a waiver to match
 
+    @property
+    def place(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line) if part)
+
 
 class RefusedError(CheckFailedError):
     def __init__(self, message: str, findings: Sequence[Finding]) -> None:

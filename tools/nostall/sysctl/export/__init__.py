@@ -79,8 +79,8 @@ def _items(prediction: Prediction) -> list[Item]:
 def _refused_by_apply(prediction: Prediction, target: Target) -> Iterator[str]:
     for finding in applying.judged(prediction, target):
         if finding.severity == "error" or applying.needs_force(finding):
-            place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-            yield f"{place}: {finding.key or 'the file'} [{finding.code}]. {finding.message}"
+            subject = finding.key or "the file"
+            yield f"{finding.place}: {subject} [{finding.code}]. {finding.message}"
     yield from (f"{obstacle}." for obstacle in refused_lines.irreversible(prediction))
     for file in prediction.sources.loaded:
         if not file.content:

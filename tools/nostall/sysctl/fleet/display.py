@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from nostall.sysctl.fleet.summary import Summary
+from nostall.text import counted, some_of
 
 _HOSTS, _ROWS, _GROUPS = 3, 5, 10
 
@@ -14,14 +15,14 @@ def lines(summary: Summary, *, everything: bool) -> Iterator[str]:
     hosts, rows, groups = (None, None, None) if everything else (_HOSTS, _ROWS, _GROUPS)
     tallies = [tally for tally in summary.findings if everything or tally.severity != "note"]
     for severity, code, affected, subjects in tallies:
-        named = "" if subjects else f": {_some(affected, hosts)}"
-        yield f"{severity} [{code}] on {_hosts(len(affected))}{named}"
-        yield from _cut([f"{key}: {_some(some, hosts)}" for key, some in subjects.items()], rows)
+        named = "" if subjects else f": {some_of(affected, hosts)}"
+        yield f"{severity} [{code}] on {counted(len(affected), 'host')}{named}"
+        yield from _cut([f"{key}: {some_of(some, hosts)}" for key, some in subjects.items()], rows)
     yield from [""] * bool(tallies)
     for members, differences in summary.differing[:groups]:
-        yield f"Unlike the rest: {_some(members, hosts)}"
+        yield f"Unlike the rest: {some_of(members, hosts)}"
         texts = [
-            f"{key}: {_value(value)}, against {_value(usual)} on {_hosts(count)}"
+            f"{key}: {_value(value)}, against {_value(usual)} on {counted(count, 'host')}"
             for key, value, usual, count in differences
         ]
         yield from _cut(texts, rows)
@@ -31,8 +32,8 @@ def lines(summary: Summary, *, everything: bool) -> Iterator[str]:
     yield from (f"Not read: {file}: {reason}." for file, reason in summary.unread)
     differing = sum(len(group.hosts) for group in summary.differing)
     yield (
-        f"{_hosts(len(summary.hosts))}: {len(summary.failing)} with an error or a warning, "
-        f"{differing} unlike the rest"
+        f"{counted(len(summary.hosts), 'host')}: {len(summary.failing)} with an error or a "
+        f"warning, {differing} unlike the rest"
         + (f", and {len(summary.unread)} more not read." if summary.unread else ".")
         + ("" if everything else " --all shows notes, and every key and host.")
     )
@@ -42,15 +43,6 @@ def _cut(rows: Sequence[str], most: int | None) -> Iterator[str]:
     yield from (f"    {row}" for row in rows[:most])
     if most and len(rows) > most:
         yield f"    ... and {len(rows) - most} more"
-
-
-def _some(hosts: Sequence[str], most: int | None) -> str:
-    more = f" and {len(hosts) - most} more" if most and len(hosts) > most else ""
-    return ", ".join(hosts[:most]) + more
-
-
-def _hosts(count: int) -> str:
-    return f"{count} host{'s' * (count != 1)}"
 
 
 def _value(value: str | None) -> str:

@@ -10,7 +10,7 @@ from nostall.sysctl.audit.rules.reserves import HUGE_PAGES, MIN_FREE
 from nostall.sysctl.keys import names, values
 from nostall.sysctl.predict import simulation
 from nostall.sysctl.predict.prediction import Prediction
-from nostall.text import quoted
+from nostall.text import quoted, some_of
 
 _KEYS_NAMED = 6
 
@@ -84,9 +84,8 @@ def _containers(prediction: Prediction) -> Iterator[Finding]:
         and simulation.in_container(path, boot, host) not in (None, value)
     ]
     if lost:
-        more = f" and {len(lost) - _KEYS_NAMED} more" if len(lost) > _KEYS_NAMED else ""
         message = (
-            f"A new container gets the kernel's default for {', '.join(lost[:_KEYS_NAMED])}{more}. "
+            f"A new container gets the kernel's default for {some_of(lost, _KEYS_NAMED)}. "
             "If it needs your values, see `nostall sysctl export`."
         )
         yield about_file("not-in-containers", None, message)
