@@ -89,7 +89,7 @@ def waive(
         subjects = [subject for subject in subjects if subject not in added]
         content = waivers.appended(now, (waivers.Waiver(s, reason, last_day) for s in subjects))
         if out is None:
-            path = _host_file(root)
+            path = root.on_disk(waivers.HOST_FILE)
             disk.write(path, (disk.read(path) or disk.Entry())._replace(content=content))
         else:
             paths.write(out, content)
@@ -104,17 +104,13 @@ def _present(root: Root, out: Path | None) -> File:
     return File(str(out)) if paths.is_stream(out) or not out.exists() else read_waivers(out)
 
 
-def _host_file(root: Root) -> Path:
-    return root.outside(root.resolve(waivers.HOST_FILE))
-
-
 @contextlib.contextmanager
 def _taking_turns(root: Root, out: Path | None) -> Iterator[None]:
     """The lock is on the folder, since the file is replaced."""
     if out and paths.is_stream(out):
         yield
         return
-    file = out.resolve() if out else _host_file(root)
+    file = out.resolve() if out else root.on_disk(waivers.HOST_FILE)
     try:
         if out:
             file.parent.mkdir(parents=True, exist_ok=True)

@@ -59,7 +59,7 @@ def on_disk(root: Root, name: str) -> Path:
     if root == Root() and name.startswith("/"):
         # Between a fix and its undo, the folder's owner could have made it a link.
         paths.refuse_planted(Path(folder or "/"))
-    return root.outside(root.resolve(folder)) / leaf
+    return root.on_disk(folder) / leaf
 
 
 def installed_name(file: File) -> str:

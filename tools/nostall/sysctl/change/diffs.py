@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from nostall import hiding
 from nostall.sysctl.files import syntax
 from nostall.sysctl.files.disk import Entry
-from nostall.text import decode, printable
+from nostall.text import printable
 
 _NEARBY_LINES = 100
 
@@ -55,8 +55,4 @@ def lines(path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
 
 
 def _texts(entry: Entry | None) -> list[str]:
-    content = entry.content if entry else b""
-    codec = syntax.wide_encoding(content)
-    text = content.decode(codec, "replace") if codec else decode(content)
-    texts = syntax.LINE_END.split(text)
-    return texts if texts[-1] else texts[:-1]
+    return syntax.lines_of(syntax.as_meant(entry.content)) if entry else []

@@ -24,7 +24,7 @@ def require_root(target: Target) -> None:
 def _store(target: Target) -> Path:
     """An ordinary user can `fix` files of their own, and so has snapshots too."""
     if target.image or os.geteuid() == 0:
-        return target.root.outside(target.root.resolve(snapshots.FOLDER))
+        return target.root.on_disk(snapshots.FOLDER)
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "nostall/sysctl")
 
 

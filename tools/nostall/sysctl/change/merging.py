@@ -103,8 +103,7 @@ def _blocks(content: bytes) -> list[_Block]:
     paths = {line.number: line.path for line in syntax.as_systemd("", content).lines}
     blocks: list[_Block] = []
     comment: list[str] = []
-    texts = syntax.LINE_END.split(decode(content))
-    for number, text in enumerate(texts if texts[-1] else texts[:-1], start=1):
+    for number, text in enumerate(syntax.lines_of(decode(content)), start=1):
         if text.startswith(fallback.MARK) and number - 1 in paths:
             blocks[-1].texts.append(text)
         elif not text.lstrip().startswith(("#", ";")):

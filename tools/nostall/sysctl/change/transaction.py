@@ -57,7 +57,7 @@ def commit(change: Change, target: Target, store: Path, command: str = "apply") 
 
 def _missing_folders(change: Change, root: Root) -> list[str]:
     folders = {str(each) for file in change.files for each in Path(path_of(file.name)).parents}
-    return sorted(each for each in folders if not root.outside(root.resolve(each)).exists())
+    return sorted(each for each in folders if not root.on_disk(each).exists())
 
 
 def _renew_large_buffers(snapshot: Snapshot, target: Target) -> None:
@@ -144,7 +144,7 @@ def restore(saved: Path, target: Target) -> None:
             failures.append(f"{path_of(name)} ({error.strerror})")
     for folder in reversed(snapshot.made_folders):
         with contextlib.suppress(OSError):  # others have put files there since
-            target.root.outside(target.root.resolve(folder)).rmdir()
+            target.root.on_disk(folder).rmdir()
     _renew_large_buffers(snapshot, target)
     if failures:
         raise NostallError(

@@ -36,6 +36,10 @@ class Root(NamedTuple):
     def outside(self, path: str) -> Path:
         return self.folder / path.lstrip("/")
 
+    def on_disk(self, path: str) -> Path:
+        """As `outside`, with the links followed."""
+        return self.outside(self.resolve(path))
+
     def resolve(self, path: str) -> str:
         """Follow links as if the folder were `/`. The result need not exist."""
         done: list[str] = []
@@ -82,7 +86,7 @@ class Root(NamedTuple):
 
     def list(self, path: str) -> list[str]:
         try:
-            return sorted(os.listdir(self.outside(self.resolve(path))), key=os.fsencode)  # noqa: PTH208
+            return sorted(os.listdir(self.on_disk(path)), key=os.fsencode)  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError):
             return []
 
@@ -108,6 +112,6 @@ class Root(NamedTuple):
     def has(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
         try:
-            return os.path.lexists(self.outside(self.resolve(folder)) / name)
+            return os.path.lexists(self.on_disk(folder) / name)
         except OSError:
             return False

@@ -40,6 +40,17 @@ def text_of(content: bytes) -> str:
     return hiding.hide_in_file(decode(content))
 
 
+def as_meant(content: bytes) -> str:
+    """As the editor that saved it shows it, whatever the loaders make of it."""
+    codec = wide_encoding(content)
+    return content.decode(codec, "replace") if codec else decode(content)
+
+
+def lines_of(text: str) -> list[str]:
+    texts = LINE_END.split(text)
+    return texts if texts[-1] else texts[:-1]
+
+
 def as_systemd(file: str, content: bytes) -> Parsed:
     lines: list[Line] = []
     not_assignments: list[int] = []

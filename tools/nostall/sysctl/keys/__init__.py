@@ -212,13 +212,9 @@ def in_version(key: Key, version: Version) -> bool:
     return not too_old and not reached(version, key.removed)
 
 
-def paths_in(version: Version, starts: tuple[str, ...] = ("",)) -> list[str]:
-    """The known keys that start so, of a kernel whose only interface is lo."""
-    return list(_paths_in(version, starts))
-
-
 @functools.lru_cache
-def _paths_in(version: Version, starts: tuple[str, ...]) -> Sequence[str]:
+def paths_in(version: Version, starts: tuple[str, ...] = ("",)) -> Sequence[str]:
+    """The known keys that start so, of a kernel whose only interface is lo."""
     paths: set[str] = set()
     for path in {*_described(), *catalogue.paths()}:
         if path.startswith(starts) and in_version(_key(path, version, None), version):

@@ -27,9 +27,9 @@ class Need(NamedTuple):
     def now(self, key: str) -> list[int]:
         return values.numbers(self.present.get(names.to_path(key)))
 
-    def assured(self, key: str, default: int, field: int = -1) -> int:
+    def assured(self, key: str, default: int) -> int:
         """What a limit is sure to be if no line sets it, both now and after a boot."""
-        return min(default, now[field]) if (now := self.now(key)) else default
+        return min(default, now[-1]) if (now := self.now(key)) else default
 
 
 class Value(NamedTuple):

@@ -6,7 +6,6 @@ from __future__ import annotations
 import re
 
 from nostall.sysctl.files import syntax
-from nostall.text import decode
 
 _SIGNS = {
     "a script": r"\A#! ?/|^[ \t]*(fi|done|esac|exit \d+|set -\w+)$",
@@ -21,9 +20,7 @@ _KEY = re.compile(r"(?i)\b(abi|debug|dev|fs|kernel|net|sunrpc|user|vm)[./]\w")
 
 def other_kind(name: str, content: bytes, *, loaded: bool) -> str | None:
     """What the file is instead. One that the host loads has the benefit of any doubt."""
-    codec = syntax.wide_encoding(content)
-    text = content.decode(codec, "replace") if codec else decode(content).removeprefix("\ufeff")
-    texts = syntax.LINE_END.split(text)
+    texts = syntax.LINE_END.split(syntax.as_meant(content).removeprefix("\ufeff"))
     text = "\n".join(texts)
     for kind, sign in _SIGNS.items():
         if re.search(sign, text, re.MULTILINE):
