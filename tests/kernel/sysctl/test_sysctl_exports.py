@@ -12,6 +12,7 @@ import yaml
 
 from booted import DEBIANS_IMAGE
 from nostall import metrics
+from nostall.metrics.samples import render
 from nostall.process import CommandError, run
 from nostall.sysctl import export
 from nostall.sysctl.files import disk, fallback, profiles
@@ -215,7 +216,7 @@ def test_promtool_accepts_the_metrics_with_a_crypt_volume(exported):
     try:
         Path("/dev/dm-0").read_bytes()
         complaints = []
-        text = metrics.render(metrics.collect(complaints.append))
+        text = render(metrics.collect(complaints.append))
     finally:
         run(*dmsetup, "remove", name)
         run("rmmod", "brd")

@@ -107,7 +107,6 @@ def test_each_subsystems_patches_go_in_and_come_out_alone(series, unpatched, tmp
     def changes(subsystem, reverse):
         plan = patching.plan(tree, [subsystem], reverse)
         patching.carry_out(plan)
-        assert plan.series == series
         return plan.changing
 
     for name in features(series):

@@ -18,6 +18,8 @@ import yaml
 
 from nostall import metrics, process
 from nostall.metrics import tcp
+from nostall.metrics.samples import render
+from nostall.metrics.volumes import crypt_samples
 from nostall.sysctl.files.root import Root
 from nostall.sysctl.host.facts import Target
 from sysctl_image import ETC, plant
@@ -40,10 +42,10 @@ def test_memory_is_given_in_bytes():
 
 def test_the_histogram_is_cumulative_and_always_has_the_same_buckets():
     buckets = [{"max_ns": (1 << bits) - 1, "count": 2} for bits in (9, 23, 24, 40)]
-    text = metrics.render(tcp.overflow_samples(buckets, 1_500_000_000))
+    text = render(tcp.overflow_samples(buckets, 1_500_000_000))
     for line in ('1.024e-06"} 2', '0.008388608"} 4', '0.016777216"} 6', '+Inf"} 8', "_sum 1.5"):
         assert f"{line}\n" in text
-    assert text.count("\n") == metrics.render(tcp.overflow_samples([], 0)).count("\n")
+    assert text.count("\n") == render(tcp.overflow_samples([], 0)).count("\n")
     process.run(unpacked("promtool"), "check", "metrics", stdin=text)
 
 
@@ -132,16 +134,14 @@ def test_prometheus_answers_each_query_and_alerts_on_a_planted_fault(tmp_path, m
     monkeypatch.setattr(tcp, "NET", plant(tmp_path / "proc", files))
     monkeypatch.setattr(tcp.live, "PROC_SYS", str(tcp.NET))
     monkeypatch.setattr(tcp.namespaces, "others", lambda: [tcp.namespaces.OWN])
-    monkeypatch.setattr(
-        metrics.volumes, "of_host", lambda: metrics.crypt_samples("a: 0 8 crypt \n")
-    )
+    monkeypatch.setattr(metrics.volumes, "of_host", lambda: crypt_samples("a: 0 8 crypt \n"))
     plant(tcp.NET, {"vm/swappiness": "60\n"})
     monkeypatch.setattr(Target, "root", Root(tmp_path / "image"))
 
     def publish(line):
         plant(tmp_path / "image", {f"{ETC}/a.conf": f"vm.swappiness = 1\n{line}\n"})
         samples = [*metrics.collect(pytest.fail), *tcp.overflow_samples([], 0)]
-        (tmp_path / "new").write_text(metrics.render(samples))
+        (tmp_path / "new").write_text(render(samples))
         (tmp_path / "new").replace(tmp_path / "nostall.prom")
 
     publish("")

@@ -9,9 +9,11 @@ import subprocess
 import pytest
 import yaml
 
-from nostall import metrics
 from nostall.crypt.mapper import InlineStatus
 from nostall.errors import CheckFailedError
+from nostall.metrics.samples import Sample, render
+from nostall.metrics.tcp import tcp_samples
+from nostall.metrics.volumes import crypt_samples
 from nostall.process import run, search_path
 from nostall.sysctl import export
 from nostall.sysctl.audit import auditing
@@ -168,22 +170,22 @@ def test_what_would_not_arrive_as_written_is_refused(line):
 
 def test_tcp_counters_include_those_of_a_later_patch():
     netstat = "TcpExt: Other RcvPruned TCPCollapseSliceNew\nTcpExt: 1 2 3\nMPTcpExt: A\nMPTcpExt: 4"
-    assert [(sample.name, sample.value) for sample in metrics.tcp_samples(netstat)] == [
+    assert [(sample.name, sample.value) for sample in tcp_samples(netstat)] == [
         ("nostall_tcp_prune_failures_total", 2),
         ("nostall_tcp_collapse_slice_new_total", 3),
     ]
 
 
 def test_the_overdraft_counter_is_there_only_if_the_kernel_has_it():
-    (sample,) = metrics.tcp_samples("TcpExt: TCPCollapseOverdraft\nTcpExt: 7")
+    (sample,) = tcp_samples("TcpExt: TCPCollapseOverdraft\nTcpExt: 7")
     assert (sample.name, sample.value) == ("nostall_tcp_collapse_overdrafts_total", 7)
-    older = metrics.tcp_samples("TcpExt: TCPCollapseSlice\nTcpExt: 7")
+    older = tcp_samples("TcpExt: TCPCollapseSlice\nTcpExt: 7")
     assert [sample.name for sample in older] == ["nostall_tcp_collapse_slices_total"]
 
 
 def test_what_the_worker_has_pending_can_be_worked_out():
     names = "TCPCollapsePurgeQueued TCPCollapsePurgeDone TCPCollapsePurgeDenied"
-    assert {s.name: s.value for s in metrics.tcp_samples(f"TcpExt: {names}\nTcpExt: 9 5 1")} == {
+    assert {s.name: s.value for s in tcp_samples(f"TcpExt: {names}\nTcpExt: 9 5 1")} == {
         "nostall_tcp_purge_queued_bytes_total": 9,
         "nostall_tcp_purge_done_bytes_total": 5,
         "nostall_tcp_purges_denied_total": 1,
@@ -195,7 +197,7 @@ def test_a_volumes_targets_are_summed_and_a_stock_volume_is_off():
         "stock: 0 8 crypt \nours: 0 8 crypt force_inline=on inline=2\n"
         "ours: 8 8 crypt force_inline=on inline=3\n"
     )
-    assert [(s.labels, s.value) for s in metrics.crypt_samples(status)] == [
+    assert [(s.labels, s.value) for s in crypt_samples(status)] == [
         ({"volume": "stock"}, 0),
         ({"volume": "ours"}, 1),
         ({"volume": "ours", "event": "inline"}, 5),
@@ -205,10 +207,10 @@ def test_a_volumes_targets_are_summed_and_a_stock_volume_is_off():
 def test_a_volume_is_inline_only_if_all_of_its_targets_are():
     targets = ["0 8 crypt force_inline=on inline=2", "8 8 crypt force_inline=off inline=3"]
     status = InlineStatus.parse("\n".join(targets))
-    samples = metrics.crypt_samples("".join(f"my: disk: {line}\n" for line in targets))
+    samples = crypt_samples("".join(f"my: disk: {line}\n" for line in targets))
     assert [s.value for s in samples] == [status.on, status.paths["inline"]] == [False, 5]
 
 
 def test_a_label_stays_text():
-    sample = metrics.Sample("a", "Help.", 1, {"key": 'x"\n\\{{}}\udcff'})
-    assert metrics.render([sample]).endswith('a{key="x\\"\\n\\\\{{}}\\\\udcff"} 1\n')
+    sample = Sample("a", "Help.", 1, {"key": 'x"\n\\{{}}\udcff'})
+    assert render([sample]).endswith('a{key="x\\"\\n\\\\{{}}\\\\udcff"} 1\n')

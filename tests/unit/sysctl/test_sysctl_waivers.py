@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nostall import locks, metrics
+from nostall import locks
+from nostall.metrics.settings import sysctl_samples
 from nostall.sysctl.audit import waivers
 from nostall.sysctl.files.root import Root
 from nostall.sysctl.files.sources import File
@@ -173,7 +174,7 @@ def test_the_metrics_leave_out_what_is_waived(tmp_path, monkeypatch):
     monkeypatch.setattr(Target, "root", Root(image))
 
     def samples():
-        found = metrics.sysctl_samples(Target(ram=64 << 30))
+        found = sysctl_samples(Target(ram=64 << 30))
         return {label: sample.value for sample in found for label in sample.labels.values()}
 
     assert samples().items() >= {"warning": 1, "vm.swappiness": 1, "used": 0}.items()

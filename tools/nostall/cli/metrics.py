@@ -11,7 +11,8 @@ import click
 from nostall import paths
 from nostall.cli import pathtypes
 from nostall.cli.sysctl.options import waivers_option
-from nostall.metrics import FILES, collect, render, shipped
+from nostall.metrics import FILES, collect, shipped
+from nostall.metrics.samples import render
 from nostall.progress import say
 from nostall.sysctl.files.sources import File
 

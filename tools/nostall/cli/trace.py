@@ -94,7 +94,7 @@ def _collapse(seconds: int | None, as_json: bool, out: Path | None) -> None:
         return
     if as_json:
         raise click.UsageError("--prometheus prints no result: leave out --json.")
-    from nostall.metrics import render
+    from nostall.metrics.samples import render
     from nostall.metrics.tcp import overflow_samples
 
     # Closed here, since on any way out the tracer must stop before Python waits for its reader.

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from nostall.crypt import mapper
 from nostall.errors import NostallError
+from nostall.proc.disks import SYS_BLOCK
 from nostall.text import printable
-
-SYS_BLOCK = Path("/sys/block")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from nostall.kernel.state import Has
 class Plan:
     tree: Path
     release: str
-    series: str
     # The subsystems that must change. The others are as wanted already.
     changing: list[str]
     # None for a file that must go.
@@ -58,8 +57,7 @@ def plan(tree: Path, subsystems: Sequence[str], reverse: bool) -> Plan:
         )
     texts = writing.differences(before, files)
     writing.contents_of(tree, texts)  # so that --check too refuses a way out of the tree
-    series = folders.nearest(*version[:2])
-    return Plan(tree, release, series, changing, texts, outdated, subsystems)
+    return Plan(tree, release, changing, texts, outdated, subsystems)
 
 
 def present(tree: Path, features: Sequence[str]) -> list[str]:

@@ -10,14 +10,10 @@ from collections.abc import Callable
 from nostall import resources
 from nostall.errors import NostallError
 from nostall.metrics import kernels, tcp, volumes
-from nostall.metrics.samples import Sample, render
+from nostall.metrics.samples import Sample
 from nostall.metrics.settings import sysctl_samples
-from nostall.metrics.tcp import tcp_samples
-from nostall.metrics.volumes import crypt_samples
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.host.facts import Target
-
-__all__ = ["Sample", "collect", "crypt_samples", "render", "sysctl_samples", "tcp_samples"]
 
 FILES = (
     *("nostall-metrics.service", "nostall-metrics.timer", "nostall-collapse.service"),

@@ -7,15 +7,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from nostall.metrics.samples import Sample
 from nostall.proc import counters, namespaces
+from nostall.proc.files import NET
 from nostall.sysctl.files import profiles
 from nostall.sysctl.host import live
 from nostall.trace.bpftrace import Bucket
 
-NET = Path("/proc/thread-self/net")
 OVERFLOWS = "nostall_tcp_overflow_seconds"
 # From a microsecond to 4 s, always all of them: Prometheus cannot add up unlike buckets.
 _BUCKET_EDGES_NS = [1 << bits for bits in range(10, 33)]
