@@ -22,7 +22,7 @@ def _run_variant(settings: ConnectSettings, variant: str) -> Run:
     ports = settings.ports * (2 if variant == "wider-range" else 1)
     span = FIRST_PORT, FIRST_PORT + ports - 1
     band, bands = settings.ports * BAND_PERCENT // 100, FILL_PERCENT // BAND_PERCENT
-    program = transfer.script(transfer.source("nostall_bench.connect", "client.py"))
+    program = transfer.script("nostall_bench.connect", "client.py")
     with namespace("connect") as place:
         place.ip("link set lo up")
         tuning.tune(place, {"net.ipv4.ip_local_port_range": "{} {}".format(*span)})

@@ -7,12 +7,14 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TypedDict
+from typing import IO, TypedDict
 
 from nostall import process, resources
 from nostall.errors import NostallError
 from nostall_bench.net import reader
 from nostall_bench.net.network import SENDER_ADDRESS, Network
+
+_HERE = "nostall_bench.net"
 
 
 class Interval(TypedDict):
@@ -35,9 +37,21 @@ def source(package: str, name: str) -> str:
     return str(resources.on_disk(resources.packaged(package, name)))
 
 
-def script(file: str) -> list[process.Argument]:
+def script(package: str, name: str) -> list[process.Argument]:
     """These need only the standard library, and start faster without more."""
-    return [sys.executable, "-I", "-S", file]
+    return [sys.executable, "-I", "-S", source(package, name)]
+
+
+@contextlib.contextmanager
+def started(
+    name: str, command: Sequence[process.Argument]
+) -> Iterator[tuple["subprocess.Popen[str]", IO[str], str]]:
+    """A helper once it is ready, its output, and the line with which it said so."""
+    with process.background(*command, stdout=subprocess.PIPE) as child:
+        assert child.stdout
+        if not (greeting := child.stdout.readline().strip()):
+            raise NostallError(f"the {name} did not start: see its message above")
+        yield child, child.stdout, greeting
 
 
 @contextlib.contextmanager
@@ -56,30 +70,14 @@ def reading(
                 raise NostallError("the reader failed: see its message above")
             yield json.loads(line)
 
-    serve = network.sender.command(
-        *script(source("nostall_bench.net", "daemon.py")),
-        "--address",
-        address,
-        "--flows",
-        flows,
-        "--seconds",
-        seconds + 3600,
-    )
-    with process.background(*serve, stdout=subprocess.PIPE) as server:
-        assert server.stdout
-        if not (port := server.stdout.readline().strip()):
-            raise NostallError("the sending daemon did not start: see its message above")
-        read = network.receiver.command(
-            *script(source("nostall_bench.net", "reader.py")),
-            address,
-            port,
-            "--flows",
-            flows,
-            *reader_options,
-        )
-        with process.background(*read, stdout=subprocess.PIPE) as client:
-            assert client.stdout
-            yield samples(client.stdout)
+    serve = *script(_HERE, "daemon.py"), f"--address={address}", f"--seconds={seconds + 3600}"
+    read = *script(_HERE, "reader.py"), *reader_options, f"--flows={flows}", address
+    with (
+        started("sending daemon", network.sender.command(*serve, f"--flows={flows}")) as (*_, port),
+        process.background(*network.receiver.command(*read, port), stdout=subprocess.PIPE) as child,
+    ):
+        assert child.stdout
+        yield samples(child.stdout)
 
 
 def flat_out(

@@ -54,7 +54,7 @@ def measure(settings: Settings, series: str, flavour: str, clock: str, keep: Kee
         shares = split(settings, _guests_that_fit(machine))
         _measure_side_by_side(kernel, machine, shares, label_and_keep)
     else:
-        _measure_in_guest(kernel, machine, settings, label_and_keep)
+        _run(functools.partial(run_in_guest, kernel, machine), settings, label_and_keep)
 
 
 def measure_in_user_mode(settings: Settings, keep: Keep) -> None:
@@ -76,7 +76,7 @@ def _measure_side_by_side(
 
     def measure_share(share: Settings, cpu: int) -> None:
         _keep_to_cpu(cpu)
-        _measure_in_guest(kernel, machine, share, keep, cancel)
+        _run(functools.partial(run_in_guest, kernel, machine, cancel=cancel), share, keep)
 
     places = zip(shares, sorted(os.sched_getaffinity(0)), strict=False)
     with ThreadPoolExecutor(max(len(shares), 1)) as pool:
@@ -98,16 +98,6 @@ def _keep_to_cpu(cpu: int) -> None:
     """For this thread and its guests. QEMU's threads wake each other at every guest timer."""
     os.sched_setaffinity(0, {cpu})
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _measure_in_guest(
-    kernel: Kernel,
-    machine: Machine,
-    settings: Settings,
-    keep: Keep,
-    cancel: threading.Event | None = None,
-) -> None:
-    _run(functools.partial(run_in_guest, kernel, machine, cancel=cancel), settings, keep)
 
 
 def _run(guest: Callable[..., int], settings: Settings, keep: Keep) -> None:

@@ -16,10 +16,11 @@ import sys
 import termios
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from nostall import process
-from nostall.errors import CheckFailedError, NostallError
+from nostall.errors import CheckFailedError
+from nostall.proc import namespaces
+from nostall.proc.records import Namespace
 from nostall_bench.net.daemon import BLOCK, RESET_ON_CLOSE
 from nostall_bench.net.network import SENDER_ADDRESS
 from nostall_bench.tcp.events.settings import Timings
@@ -41,23 +42,15 @@ def round_trip_seconds(window: int) -> float:
     return window * 8 / RATE_MBIT / 1e6
 
 
-def _socket_in(namespace: str) -> socket.socket:
-    enter = ctypes.CDLL(None).setns
-    with Path("/proc/self/ns/net").open() as home, Path("/run/netns", namespace).open() as there:
-        if enter(there.fileno(), 0):
-            raise NostallError(f"cannot enter the namespace {namespace}")
-        made = socket.socket()
-        enter(home.fileno(), 0)
-    return made
-
-
 class Flow:
     def __init__(self, window: int, namespace: str) -> None:
         self.window, self.received, self.reading = window, 0, True
         self.reader = socket.socket()
         # The kernel doubles these. The sender keeps a second window while it repairs the first.
         self.reader.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, window * 17 // 32)
-        with _socket_in(namespace) as listener:
+        with namespaces.entered(Namespace(namespace, f"/run/netns/{namespace}")):
+            listener = socket.socket()
+        with listener:
             listener.bind((SENDER_ADDRESS, SENDER_PORT))
             listener.listen()
             self.reader.connect((SENDER_ADDRESS, SENDER_PORT))

@@ -3,13 +3,11 @@
 
 import contextlib
 import signal
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from nostall import process
-from nostall.errors import CheckFailedError, NostallError
+from nostall.errors import CheckFailedError
 from nostall.proc import counters
 from nostall_bench.net import transfer
 
@@ -28,17 +26,13 @@ def _stopwatch() -> Iterator[Callable[[], int]]:
 
 @contextlib.contextmanager
 def _waiter() -> Iterator[Callable[[], int]]:
-    waiter = transfer.script(transfer.source("nostall_bench.tcp.events", "waiter.py"))
-    with process.background(*waiter, stdout=subprocess.PIPE) as child:
+    waiter = transfer.script("nostall_bench.tcp.events", "waiter.py")
+    with transfer.started("waiter", waiter) as (child, output, _):
 
         def stop() -> int:
-            assert child.stdout
             child.send_signal(signal.SIGUSR1)
-            return int(child.stdout.readline())
+            return int(output.readline())
 
-        assert child.stdout
-        if not child.stdout.readline():
-            raise NostallError("the waiter did not start: see its message above")
         yield stop
 
 

@@ -13,7 +13,6 @@ from nostall.errors import NostallError
 from nostall_bench.net import transfer
 from nostall_bench.net.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespace, Network
 from nostall_bench.net.reader import Sample
-from nostall_bench.net.transfer import script
 from nostall_bench.tcp import bottleneck
 from nostall_bench.tcp.rows import Row
 from nostall_bench.tcp.runs import (
@@ -53,14 +52,11 @@ def drive(network: Network, row: Row) -> Traffic:
 def beside(place: Namespace, seconds: int) -> Iterator[Bystander]:
     """The bystander. It stops before the traffic, so it does not see the sockets torn down."""
     place.ip("link set lo up")
-    bystander = script(transfer.source("nostall_bench.tcp.traffic", "bystander.py"))
-    with process.background(*place.command(*bystander, seconds), stdout=subprocess.PIPE) as child:
-        assert child.stdout
-        if not child.stdout.readline():
-            raise NostallError("the bystander did not start: see its message above")
+    bystander = transfer.script("nostall_bench.tcp.traffic", "bystander.py")
+    with transfer.started("bystander", place.command(*bystander, seconds)) as (_, output, _):
         record = Bystander(worst_ns=0, round_trips=0)
         yield record
-        record.update(json.load(child.stdout))
+        record.update(json.load(output))
 
 
 def _sender(row: Row) -> str:

@@ -84,7 +84,7 @@ def command_for(chosen: Harness[Any, Any]) -> click.Command:
     )(callback)
 
 
-def _measure(
+def measure(
     settings: Settings,
     *,
     series: str = DEFAULT_SERIES,
@@ -131,13 +131,8 @@ def _measure(
     return journal
 
 
-def collect(settings: Settings, **where: Any) -> Path:
-    """Run a harness, and return where its result is."""
-    return _measure(settings, **where).path
-
-
 def run_harness(settings: Settings, **where: Any) -> None:
-    journal = _measure(settings, **where)
+    journal = measure(settings, **where)
     with contextlib.redirect_stdout(sys.stderr if _is_stdout(journal.path) else sys.stdout):
         terminal.show(views.of(journal.as_saved(), journal.path))
 

@@ -3,7 +3,7 @@
 
 import click
 
-from nostall.cli.bench.common import collect
+from nostall.cli.bench.common import measure
 from nostall.cli.lab import options
 from nostall_bench import result
 from nostall_bench.crypt.settings import PUBLISHED
@@ -32,7 +32,7 @@ def demo(series: str) -> None:
     """Run both benchmarks in the lab's guest, and show before and after."""
     page = result.default_path("demo").with_suffix(".html")
     result.prepare_path(page, "run the demo in a folder that you may write")
-    shown = [views.load(collect(settings, series=series)) for settings in (TCP, PUBLISHED)]
+    shown = [views.load(measure(each, series=series).path) for each in (TCP, PUBLISHED)]
     for view in shown:
         terminal.show(view)
     exports.write(shown, page)
