@@ -6,10 +6,7 @@ import time
 
 from nostall.measurement import environment
 from nostall_bench.net.network import Namespace
-from nostall_bench.tcp.runs import (
-    HeldBy,
-    SavedRow,
-)
+from nostall_bench.tcp.runs import HeldBy, SavedRow
 
 # Of what the link or the window allows. Headers alone take 4.4% of a link.
 NEARLY_ALL = 0.9

@@ -12,9 +12,7 @@ from nostall_bench.records import Batches, Result
 from nostall_bench.report import tables
 from nostall_bench.tcp import scenario
 from nostall_bench.tcp.rows import MIB, Row
-from nostall_bench.tcp.runs import (
-    Run,
-)
+from nostall_bench.tcp.runs import Run
 from nostall_bench.tcp.settings import CALIBRATION_TRIALS, DEFAULT_LIMIT, CalibrationSettings, Cell
 
 SMALLEST, LARGEST = 512 << 10, 64 * MIB

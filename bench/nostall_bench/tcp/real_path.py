@@ -22,10 +22,7 @@ from nostall_bench.report import tables
 from nostall_bench.run.latency import trace_latency
 from nostall_bench.series import Series
 from nostall_bench.tcp.report import figures
-from nostall_bench.tcp.runs import (
-    PathRun,
-    reader_samples,
-)
+from nostall_bench.tcp.runs import PathRun, reader_samples
 from nostall_bench.tcp.settings import PathSettings
 
 KEYS = ("net.ipv4.tcp_rmem", "net.ipv4.tcp_adv_win_scale", profiles.COLLAPSE_LIMIT_KEY)

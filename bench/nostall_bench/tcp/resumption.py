@@ -6,9 +6,7 @@ from dataclasses import fields
 from nostall_bench.harness import CannotContinueError
 from nostall_bench.records import Result
 from nostall_bench.tcp.rows import Row
-from nostall_bench.tcp.runs import (
-    Run,
-)
+from nostall_bench.tcp.runs import Run
 from nostall_bench.tcp.settings import TcpSettings
 
 

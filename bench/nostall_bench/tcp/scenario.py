@@ -17,10 +17,7 @@ from nostall_bench.net.network import NETEM_PACKETS, Namespace, long_path
 from nostall_bench.records import Batches
 from nostall_bench.run import leftovers
 from nostall_bench.run.latency import trace_latency
-from nostall_bench.tcp.runs import (
-    Run,
-    SavedCell,
-)
+from nostall_bench.tcp.runs import Run, SavedCell
 from nostall_bench.tcp.settings import Cell, TcpSettings
 from nostall_bench.tcp.traffic import workloads
 

@@ -9,12 +9,7 @@ from nostall_bench.net.reader import Sample
 from nostall_bench.net.transfer import rate_mbit
 from nostall_bench.records import Result
 from nostall_bench.series import Metric, Series
-from nostall_bench.tcp.runs import (
-    Observed,
-    Run,
-    Traffic,
-    reader_samples,
-)
+from nostall_bench.tcp.runs import Observed, Run, Traffic, reader_samples
 
 LONGEST = Metric("longest call", "ms", more_is_better=False, repeatable=True, margin=0.2)
 BYSTANDER = Metric("bystander's worst", "ms", more_is_better=False)

@@ -12,12 +12,7 @@ from nostall_bench.records import Result
 from nostall_bench.report import plots, tables
 from nostall_bench.tcp.report import figures, summary, words
 from nostall_bench.tcp.report.words import WORDS
-from nostall_bench.tcp.runs import (
-    Observed,
-    PathRun,
-    Run,
-    reader_samples,
-)
+from nostall_bench.tcp.runs import Observed, PathRun, Run, reader_samples
 
 COLOURS = WORDS.keyed({"off": plots.RED, "before": plots.RED, "skip": plots.AMBER})
 

@@ -15,10 +15,7 @@ from nostall_bench.net.network import SENDER_ADDRESS, SENDER_ADDRESS_V6, Namespa
 from nostall_bench.net.reader import Sample
 from nostall_bench.tcp import bottleneck
 from nostall_bench.tcp.rows import Row
-from nostall_bench.tcp.runs import (
-    Bystander,
-    Traffic,
-)
+from nostall_bench.tcp.runs import Bystander, Traffic
 
 
 def _scripted(row: Row) -> tuple[process.Argument, ...]:

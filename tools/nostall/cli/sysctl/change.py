@@ -14,11 +14,7 @@ import click
 from nostall import paths
 from nostall.cli.output import show
 from nostall.cli.sysctl.common import refuse_shared_input, showing_refusals
-from nostall.cli.sysctl.options import (
-    PROFILES,
-    root_option,
-    target_options,
-)
+from nostall.cli.sysctl.options import PROFILES, root_option, target_options
 from nostall.sysctl.audit import display
 from nostall.sysctl.change import applying, changeset, history
 from nostall.sysctl.change.procedure import Proposal, carry_out

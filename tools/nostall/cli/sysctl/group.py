@@ -11,11 +11,7 @@ from nostall.cli.output import in_json, json_option, show
 from nostall.cli.sysctl.change import apply, fix, undo
 from nostall.cli.sysctl.common import refuse_shared_input
 from nostall.cli.sysctl.fleet import export, summary
-from nostall.cli.sysctl.options import (
-    PROFILES,
-    all_option,
-    target_options,
-)
+from nostall.cli.sysctl.options import PROFILES, all_option, target_options
 from nostall.cli.sysctl.size import size
 from nostall.cli.sysctl.waive import waive
 from nostall.sysctl.audit import auditing, display

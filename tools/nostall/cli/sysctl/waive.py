@@ -12,11 +12,7 @@ import click
 
 from nostall import locks, paths
 from nostall.cli import pathtypes
-from nostall.cli.sysctl.options import (
-    PROFILES,
-    read_waivers,
-    target_options,
-)
+from nostall.cli.sysctl.options import PROFILES, read_waivers, target_options
 from nostall.progress import say
 from nostall.sysctl.audit import auditing, waiver_matching, waivers
 from nostall.sysctl.audit.findings import CODES
