@@ -14,7 +14,7 @@ import sys
 import tempfile
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     if sys.version_info >= (3, 11):
@@ -55,21 +55,26 @@ def shipped() -> Traversable:
     return installed if installed.is_dir() else on_disk(_folder("nostall")).resolve().parents[1]
 
 
+def files_below(folder: Traversable) -> dict[str, bytes]:
+    """By their paths from `folder`."""
+    if isinstance(folder, Path):
+        found = (path for path in folder.rglob("*") if not path.is_dir())
+        return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+    # Each `iterdir` in a zip would go through its whole index.
+    root, at = cast(Any, folder).root, cast(Any, folder).at
+    names = (name for name in root.namelist() if name.startswith(at) and name[-1] != "/")
+    return {name.removeprefix(at): root.read(name) for name in names}
+
+
 def on_disk(resource: Traversable) -> Path:
     """A path for another program. What is in a zip is copied out, until this process ends."""
     if isinstance(resource, Path):
         return resource
-    scratch = Path(tempfile.mkdtemp(prefix="nostall-"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    return _copy(resource, scratch / resource.name)
-
-
-def _copy(resource: Traversable, copy: Path) -> Path:
+    copy = Path(tempfile.mkdtemp(prefix="nostall-"), resource.name)
+    atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
     # importlib's as_file() takes a folder only from Python 3.12.
-    if resource.is_dir():
-        copy.mkdir()
-        for entry in resource.iterdir():
-            _copy(entry, copy / entry.name)
-    else:
-        copy.write_bytes(resource.read_bytes())
+    inside = files_below(resource) if resource.is_dir() else {"": resource.read_bytes()}
+    for name, content in inside.items():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).write_bytes(content)
     return copy

@@ -67,8 +67,13 @@ def folder() -> Traversable:
 
 def load() -> Manifest:
     file = folder() / "series.toml"
+    return _parse(typed_text(file), str(file))
+
+
+@functools.cache
+def _parse(text: str, file: str) -> Manifest:
     try:
-        table = toml.loads(typed_text(file))
+        table = toml.loads(text)
     except toml.TOMLDecodeError as error:
         raise NostallError(f"{file} is not TOML: {error}") from None
     features = {name: Feature(**entry) for name, entry in table["features"].items()}
@@ -87,7 +92,7 @@ def load() -> Manifest:
 
 
 def patches_of(feature: str) -> list[Patch]:
-    """A zip is slow to walk, and unlike a clone's files it is not edited meanwhile."""
+    """A zip is slow to read, and unlike a clone's files it is not edited meanwhile."""
     return _read_patches(feature) if isinstance(folder(), Path) else list(_read_once(feature))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from nostall import resources
 from nostall.errors import NostallError
 from nostall.text import decode
 
@@ -116,17 +117,15 @@ def _read_patch(feature: str, folder: Traversable) -> Patch:
         date=parts[1],
         subject=parts[2].replace("\n", ""),
         body=(parts[3] or "").strip("\n"),
-        files=dict(sorted(_files_in(files, ""))) if files.is_dir() else {},
+        files=_files_in(files),
         hooks=parse_hooks(typed_text(hooks), str(hooks)),
     )
 
 
-def _files_in(folder: Traversable, prefix: str) -> Iterator[tuple[str, str]]:
-    for entry in folder.iterdir():
-        if not entry.is_dir():
-            yield prefix + entry.name, decode(entry.read_bytes())
-        elif entry.name != "__pycache__":  # pip compiles every .py file that it installs
-            yield from _files_in(entry, f"{prefix}{entry.name}/")
+def _files_in(folder: Traversable) -> dict[str, str]:
+    found = sorted(resources.files_below(folder).items()) if folder.is_dir() else []
+    # pip compiles every .py file that it installs.
+    return {name: decode(content) for name, content in found if "__pycache__/" not in name}
 
 
 def parse_hooks(text: str, origin: str) -> tuple[Hook, ...]:
