@@ -23,23 +23,16 @@ from nostall.proc import namespaces
 from nostall.proc.records import Namespace
 from nostall_bench.net.daemon import BLOCK, RESET_ON_CLOSE
 from nostall_bench.net.network import SENDER_ADDRESS
-from nostall_bench.tcp.events.settings import Timings
+from nostall_bench.tcp.events.settings import SENDER_PORT, Timings, round_trip_seconds
 from nostall_bench.tcp.flight import SO_SNDBUFFORCE
 from nostall_bench.tcp.peer import SO_MEMINFO, SO_RCVBUFFORCE
 
-RATE_MBIT = 5000
-SENDER_PORT = 5302
 SO_ATTACH_FILTER, SO_DETACH_FILTER = 26, 27
 PATIENCE_SECONDS = 300
 # Classic BPF, on the TCP header.
 DROP = [(0x06, 0, 0, 0)]
 # Those that begin in the first 64 KiB of each 4 MiB: one packet, until we have seen it go.
 DROP_A_FEW = [(0x20, 0, 0, 4), (0x45, 1, 0, 0x3F0000), *DROP, (0x06, 0, 0, 0xFFFFFFFF)]
-
-
-def round_trip_seconds(window: int) -> float:
-    """The path holds just that window."""
-    return window * 8 / RATE_MBIT / 1e6
 
 
 class Flow:

@@ -17,8 +17,16 @@ from nostall.trace import bpftrace
 from nostall_bench.net import network, tuning
 from nostall_bench.net.network import Namespace
 from nostall_bench.records import Batches
-from nostall_bench.tcp.events import flow
-from nostall_bench.tcp.events.settings import EVENTS, Case, EventSettings, Run, Timings
+from nostall_bench.tcp.events.settings import (
+    EVENTS,
+    RATE_MBIT,
+    SENDER_PORT,
+    Case,
+    EventSettings,
+    Run,
+    Timings,
+    round_trip_seconds,
+)
 from nostall_bench.tcp.rows import MIB
 from nostall_bench.tcp.scenario import missing_columns
 
@@ -54,10 +62,10 @@ def _program(place: Namespace, module: str, *arguments: process.Argument) -> Tim
 
 def _of_a_flow(case: Case) -> tuple[Timings, Counter[str]]:
     window = case.window_mib * MIB
-    with network.long_path(flow.round_trip_seconds(window) * 1000, flow.RATE_MBIT) as path:
+    with network.long_path(round_trip_seconds(window) * 1000, RATE_MBIT) as path:
         for end in (path.sender, path.receiver):
             _tune(end, case)
-        with bpftrace.running(_script(), flow.SENDER_PORT) as maps:
+        with bpftrace.running(_script(), SENDER_PORT) as maps:
             timings = _program(path.receiver, "flow", case.event, window, path.sender.name)
         timings |= Timings(receiver_ns=maps["@receiver_ns"], sender_ns=maps["@sender_ns"])
         return timings, Counter(path.sender.tcp_counters()) + Counter(path.receiver.tcp_counters())

@@ -16,6 +16,13 @@ WINDOWS_MIB = (16, 128, 512)
 # A larger one does not fit in the memory of User-Mode Linux.
 REAL_CPU_WINDOWS_MIB = (16, 128)
 REAL_CPU_REPEATS = 3
+# Of the events that happen to a flow.
+RATE_MBIT, SENDER_PORT = 5000, 5302
+
+
+def round_trip_seconds(window: int) -> float:
+    """The path holds just that window."""
+    return window * 8 / RATE_MBIT / 1e6
 
 
 class Event(NamedTuple):
