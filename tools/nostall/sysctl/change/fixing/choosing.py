@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,10 +28,12 @@ class Chooser(NamedTuple):
     may_link: bool = False
 
     def choose(self, draft: Draft) -> Outcome:
+        # The last round tries the declined repairs again, and so comes to the same draft.
+        chooser = self._replace(survey=functools.lru_cache(2)(self.survey))
         first = start = self.survey(draft)
         # Until nothing changes, as that is what a second `fix` will find.
         while True:
-            outcome = self._with_consent(start)
+            outcome = chooser._with_consent(start)
             if outcome.after.draft == start.draft:
                 return outcome._replace(before=first)
             start = outcome.after

@@ -26,6 +26,9 @@ class Draft(NamedTuple):
     contents: Mapping[str, bytes]  # of the files that may be repaired, with their links followed
     linked: bool = False  # whether LINK is added
 
+    def __hash__(self) -> int:
+        return hash((*self.contents.items(), self.linked))
+
 
 class Survey(NamedTuple):
     draft: Draft
