@@ -165,9 +165,9 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
 
 
 @needs_shrink_window
-@pytest.mark.parametrize(("free_share", "is_open"), [(1 / 17, True), (1 / 40, False)])
-def test_a_lent_window_stays_open_under_a_sixteenth(connection, free_share, is_open):
-    """A window that closes for several round trips ruins BBR's estimate of the path."""
+@pytest.mark.parametrize(("free_share", "is_open"), [(1 / 10, True), (1 / 12, False)])
+def test_a_lent_window_closes_under_a_sixteenth(connection, free_share, is_open):
+    """Packing takes a 32nd more. In smaller steps, BBR's estimate falls lower than on stock."""
     connection.fill()
     end = connection.overflow()
     set_sysctl("tcp_shrink_window", 1)
@@ -186,7 +186,9 @@ def test_the_smallest_lent_window_holds_a_whole_segment(connection):
     connection.overflow()
     end = connection.send_small(1, MSS)
     set_sysctl("tcp_shrink_window", 1)
-    unread = end - connection.read_so_far
+    unread = 6 * MSS  # so that a sixteenth is less than a segment
+    while excess := end - connection.read_so_far - unread:
+        connection.read(excess)
     buffers = range(unread, 2 * unread, 2)
     smallest = buffers[bisect.bisect_left(buffers, 1, key=window_with)]
     assert MSS <= window_with(smallest) * connection.window_unit < 2 * MSS

@@ -59,8 +59,9 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 /* The window that the unread payload would leave if it were packed. It lasts
  * until the reader has taken what a whole collapse would have packed.
  *
- * It does not close at a sixteenth, as one from free space does: BBR would take
- * the trickle until it reopens for the path's rate.
+ * It closes under a sixteenth, as one from free space does. BBR takes what it
+ * may send in a round trip for the path's rate, so smaller steps would leave it
+ * slower than after a whole collapse.
  */
 static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 {
@@ -76,7 +77,7 @@ static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 
 	window = tcp_win_from_space(sk, sk->sk_rcvbuf - packed);
 	window = round_down(window, unit);
-	if (window < inet_csk(sk)->icsk_ack.rcv_mss)
+	if (window < tcp_full_space(sk) / 16 || window < inet_csk(sk)->icsk_ack.rcv_mss)
 		return 0;
 
 	return min(window, round_up(min(tp->rcv_ssthresh, tp->window_clamp), unit));
