@@ -40,7 +40,6 @@ class Sample(NamedTuple):
     receive_memory: int
     receive_buffer: int
     window_threshold: int
-    window: int | None  # reported from Linux 6.2
     window_scale: int | None  # None if the ends did not agree on scaling
     # Totals of segments, in order or not.
     delivered: int = 0

@@ -65,8 +65,6 @@ def of_sample(info: bytes) -> dict[str, Any]:
     # The second of two bit fields, whose order follows the CPU's.
     scale = scales >> 4 if sys.byteorder == "little" else scales & 15
     fields["window_scale"] = scale if scaled else None
-    window = info[LEAST_SIZE : LEAST_SIZE + 4]
-    fields["window"] = int.from_bytes(window, sys.byteorder) if window else None
     return fields
 
 
