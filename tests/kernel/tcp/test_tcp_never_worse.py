@@ -5,6 +5,7 @@ import bisect
 import collections
 import contextlib
 import os
+import socket
 import time
 
 import pytest
@@ -165,13 +166,18 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
 
 
 @needs_shrink_window
-@pytest.mark.parametrize(("free_share", "is_open"), [(1 / 10, True), (1 / 12, False)])
-def test_a_lent_window_closes_under_a_sixteenth(connection, free_share, is_open):
+@pytest.mark.parametrize(
+    ("free_share", "clamped", "is_open"),
+    [(1 / 10, False, True), (1 / 12, False, False), (1 / 12, True, True)],
+)
+def test_a_lent_window_closes_under_a_sixteenth(connection, free_share, clamped, is_open):
     """Packing takes a 32nd more. In smaller steps, BBR's estimate falls lower than on stock."""
     connection.fill()
     end = connection.overflow()
     set_sysctl("tcp_shrink_window", 1)
     connection.set_buffer(int((end - connection.read_so_far) / (1 - free_share)))
+    if clamped:  # stock then keeps open any window of half the clamp
+        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_WINDOW_CLAMP, 4096)
     assert (window(connection) > 0) == is_open
     connection.finish(end)
 

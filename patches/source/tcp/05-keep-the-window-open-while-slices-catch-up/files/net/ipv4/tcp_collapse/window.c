@@ -59,15 +59,15 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 /* The window that the unread payload would leave if it were packed. It lasts
  * until the reader has taken what a whole collapse would have packed.
  *
- * It closes under a sixteenth, as one from free space does. BBR takes what it
- * may send in a round trip for the path's rate, so smaller steps would leave it
- * slower than after a whole collapse.
+ * It closes under a sixteenth, or half the clamp if that is less, as one from
+ * free space does. BBR takes what it may send in a round trip for the path's
+ * rate, so smaller steps would leave it slower than after a whole collapse.
  */
 static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 {
 	const struct tcp_sock *tp = tcp_sk(sk);
 	u32 packed = tcp_unread(tp) + tcp_unread(tp) / 32;
-	u32 window;
+	u32 window, least;
 
 	/* A subflow's window does not follow its own memory. */
 	if (!tp->collapse.backlog || sk_is_mptcp(sk) ||
@@ -77,7 +77,8 @@ static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 
 	window = tcp_win_from_space(sk, sk->sk_rcvbuf - packed);
 	window = round_down(window, unit);
-	if (window < tcp_full_space(sk) / 16 || window < inet_csk(sk)->icsk_ack.rcv_mss)
+	least = min_t(u32, tcp_full_space(sk) / 16, tp->window_clamp / 2);
+	if (window < least || window < inet_csk(sk)->icsk_ack.rcv_mss)
 		return 0;
 
 	return min(window, round_up(min(tp->rcv_ssthresh, tp->window_clamp), unit));
