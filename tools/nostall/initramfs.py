@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import platform
 import re
 import shutil
 import time
@@ -25,6 +26,10 @@ SETTINGS = Path("/etc/initramfs-tools/update-initramfs.conf")
 KERNEL_MODULES = Path("/lib/modules")
 LOADED_MODULES = Path("/proc/modules")
 UPTIME = Path("/proc/uptime")
+BOOT_PARAMETERS = Path("/sys/kernel/boot_params/data")
+_RAMDISK_SIZE = slice(0x21C, 0x220)
+# Not .bak, which operators and update-initramfs use for copies of their own.
+_COPY = ".nostall-old"
 # Any other file that a new image lacks may be what opens the root volume.
 _EXPENDABLE = (
     # Libraries change their names with upgrades. cryptsetup loads these three kinds by itself.
@@ -74,8 +79,7 @@ def image(release: str) -> Path:
 
 
 def backup(file: Path) -> Path:
-    """update-initramfs uses this name too, and deletes the file with its kernel."""
-    return file.with_name(f"{file.name}.bak")
+    return file.with_name(file.name + _COPY)
 
 
 def _draft(file: Path) -> Path:
@@ -164,11 +168,28 @@ def duplicate(file: Path, copy: Path) -> None:
         draft.replace(copy)
 
 
-def _keep_a_copy(file: Path) -> None:
-    """An image that was made since the boot never replaces the copy of one that has booted."""
+def _has_booted(file: Path) -> bool:
+    """Its age alone does not tell: after a failure, the operator boots the copy instead."""
+    if file != image(platform.release()) or not (file.exists() and BOOT_PARAMETERS.exists()):
+        return False
     booted_at = time.time() - float(UPTIME.read_text().split()[0])
-    if not backup(file).exists() or file.stat().st_mtime < booted_at:
+    loaded = int.from_bytes(BOOT_PARAMETERS.read_bytes()[_RAMDISK_SIZE], "little")
+    # A boot loader may pad it to a whole word.
+    both = filter(Path.exists, (file, backup(file)))
+    fitting = [each for each in both if 0 <= loaded - each.stat().st_size < 4]
+    return fitting == [file] and file.stat().st_mtime < booted_at
+
+
+def _keep_a_copy(file: Path) -> None:
+    if not backup(file).exists() or _has_booted(file):
         duplicate(file, backup(file))
+
+
+def drop_spare_copies() -> None:
+    """They take the room of the next kernel's image, and are spare once another has booted."""
+    if _has_booted(image(platform.release())):
+        for copy in BOOT.glob(f"initr*{_COPY}"):
+            copy.unlink()
 
 
 def _discard_drafts() -> None:
@@ -194,6 +215,7 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
         yield
         for release in releases:
             _draft(image(release)).replace(image(release))
+            say(f"{backup(image(release))} is the old one: delete it once the new one has booted.")
     finally:
         _discard_drafts()
         os.sync()

@@ -12,6 +12,7 @@ from nostall.files import cache_dir
 from nostall.lab.apt import source_line
 from nostall.process import run
 
+REPOSITORY = Path(__file__).parents[3]
 GENERATORS = {
     "bookworm": "initramfs-tools cryptsetup-initramfs",
     "trixie": "dracut systemd-cryptsetup",
@@ -113,6 +114,15 @@ class Root(Shell):
     def copy(self, folder):
         run("cp", "--archive", "--reflink=auto", self.folder, folder)
         return Root(folder)
+
+    def install_nostall(self, commit, scratch):
+        """Its Debian package, built from the clone's history. Returns what apt said."""
+        (source := scratch / commit / "nostall").mkdir(parents=True)
+        run("sh", "-c", 'git archive "$0" | tar -xC "$1"', commit, source, cwd=REPOSITORY)
+        settings = {"PATH": "/usr/bin:/usr/sbin", "MAKEFLAGS": ""}
+        run("dpkg-buildpackage", "--build=all", "--no-sign", cwd=source, env=settings)
+        shutil.copy(next(source.parent.glob("nostall_*.deb")), self.folder / "srv/nostall.deb")
+        return self.run("apt-get reinstall /srv/nostall.deb")
 
     def kernels(self):
         """Those whose source the archive offers, oldest first."""

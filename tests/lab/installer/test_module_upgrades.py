@@ -9,13 +9,12 @@ import os
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from debian_system import root as roots
 from debian_system.machine import ROOT_VOLUME, Disks
-from debian_system.root import printed_commands
+from debian_system.root import REPOSITORY, printed_commands
 from nostall.process import run
 
 pytestmark = [
@@ -23,17 +22,18 @@ pytestmark = [
     pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root"),
 ]
 
-REPOSITORY = Path(__file__).parents[3]
 INSTALL = "nostall kernel module --install"
 REMOVE = "nostall kernel module --remove"
+RELEASE_0_2_0 = "40be046"
 KEY = "var/lib/dkms/mok"
 # Every file that is not a log, a cache or an initramfs, with its mode and its bytes.
 FINGERPRINT = """
 find /etc /usr/lib /usr/share/initramfs-tools /usr/src /var/lib/dkms /var/cache /boot /tmp \
     -not -name __pycache__ -not -path '/var/cache/*/*' -not -name '*.pyc' \
-    -not -name '*.bak' -printf '%p %m\\n' | sort
+    -not -name '*.nostall-old' -printf '%p %m\\n' | sort
 find /etc /lib/modules/*/kernel/drivers/md /lib/modules/*/modules.dep -type f | sort | xargs md5sum
 """
+COPIES = "find /boot -name '*.nostall-old'"
 IMAGES = "md5sum /boot/initrd.img-*64"
 LISTINGS = 'for image in /boot/initrd.img-*64; do $(which lsinitramfs lsinitrd) "$image"; done'
 
@@ -137,15 +137,19 @@ def certificate(bookworm, scratch):
     return root.folder / f"{KEY}.pub"
 
 
-@pytest.fixture(scope="module")
-def installed(bookworm, certificate, scratch):
-    """Booted once, to turn the root volume's mode on. Later disks are made with that rule."""
-    root = bookworm[0].copy(scratch / "installed")
-    print(root.run(INSTALL))
-    with Disks.of(root, scratch / "disks").booted() as guest:
+def persist_inline(root, folder):
+    """It is booted once, to turn the root volume's mode on. Later disks are made with that rule."""
+    with Disks.of(root, folder).booted() as guest:
         guest.run("nostall crypt inline root on --persist")
         rule = guest.run("ls /etc/udev/rules.d/*nostall*").strip()
         root.write(rule.removeprefix("/"), guest.run(f"cat {rule}"))
+
+
+@pytest.fixture(scope="module")
+def installed(bookworm, certificate, scratch):
+    root = bookworm[0].copy(scratch / "installed")
+    print(root.run(INSTALL))
+    persist_inline(root, scratch / "disks")
     return root
 
 
@@ -185,7 +189,9 @@ def test_an_upgrade_in_the_guest_keeps_the_mode_and_a_removal_ends_it(installed,
     root.write("etc/initramfs-tools/conf.d/zz", "MODULES=dep\n")
     disks = Disks.of(root, place / "disks")
     with disks.booted() as guest:
+        assert guest.run(COPIES)
         print(guest.run(f"apt-get install {new.packages}"))
+        assert not guest.run(COPIES)
     with disks.booted(arguments="") as guest:
         assert_inline(guest, new)
         assert "nostall-inline" in guest.run(LISTINGS)
@@ -203,7 +209,7 @@ def assert_nothing_left(guest):
     module, volume = status(guest)
     assert module == {"loaded": "kernel", "wanted": False, "problems": []}
     assert volume["force_inline"] is None
-    assert not guest.run("find /etc /usr/lib /boot /var/cache -name '*nostall*'")
+    assert guest.run("find /etc /usr/lib /boot /var/cache -name '*nostall*'") == guest.run(COPIES)
     assert "nostall" not in guest.run(LISTINGS)
 
 
@@ -291,7 +297,7 @@ def test_an_image_that_would_lose_lvm_stays_and_any_other_keeps_a_copy(bookworm,
         re.search("first run `(.*)`", refusal)[1] + f" >/dev/null 2>&1; md5sum <{image}"
     )
     root.run(INSTALL)
-    assert root.run(f"md5sum <{image}.bak") == before != root.run(f"md5sum <{image}")
+    assert root.run(f"md5sum <{image}.nostall-old") == before != root.run(f"md5sum <{image}")
 
 
 def test_another_distribution_gets_the_guarded_loader(bookworm, place):
@@ -304,23 +310,19 @@ def test_another_distribution_gets_the_guarded_loader(bookworm, place):
     )
 
 
-def test_nostalls_package_renews_an_old_module_and_its_purge_removes_it(bookworm, place):
-    root, release = bookworm[0].copy(place / "root"), bookworm[1][0].release
-    slot = f"/usr/lib/nostall/modules/{release}"
-    # As 0.2.0 left it, with no digest of its patches.
-    root.run(
-        f"{INSTALL} && rm {slot}/patches /usr/local/bin/nostall && echo >/usr/lib/nostall/hook.pyz"
-    )
-    run("git", "checkout-index", "--all", f"--prefix={place}/build/nostall/", cwd=REPOSITORY)
-    settings = {"PATH": "/usr/bin:/usr/sbin", "MAKEFLAGS": ""}
-    run("dpkg-buildpackage", "--build=all", "--no-sign", cwd=place / "build/nostall", env=settings)
-    shutil.copy(next(place.glob("build/nostall_*.deb")), root.folder / "srv")
-    said = root.run("apt-get install /srv/*.deb")
+def test_an_upgrade_from_0_2_0_renews_the_module_and_a_purge_removes_it(bookworm, place):
+    root, kernel = bookworm[0].copy(place / "root"), bookworm[1][0]
+    root.run("rm /usr/local/bin/nostall")
+    root.install_nostall(RELEASE_0_2_0, place)
+    root.run(INSTALL)
+    persist_inline(root, place / "disks")
+    shutil.rmtree(place / "disks")
+    said = root.install_nostall("HEAD", place)
     assert ("Compiling the patched" in said, "lookup tables" in said) == (True, True), said
-    assert "another nostall" not in root.run(f"ls {slot}/patches && nostall crypt status")
-    assert f"{release}/dm-crypt.ko" in root.run(LISTINGS)
-    root.run("apt-get purge nostall")
-    assert not root.run("find /etc /usr/lib /boot -name '*nostall*'")
+    with Disks.of(root, place / "disks").booted() as guest:
+        assert_inline(guest, kernel)
+    root.run("rm /etc/udev/rules.d/*nostall* && apt-get purge nostall")
+    assert root.run("find /etc /usr/lib /boot -name '*nostall*'") == root.run(COPIES)
     assert "nostall" not in root.run(LISTINGS)
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import sys
 
-from nostall import process
+from nostall import initramfs, process
 from nostall.errors import NostallError
 from nostall.installer import building, packages, places, storing, system
 from nostall.progress import say
@@ -29,6 +29,7 @@ def _build(release: str, images: list[str]) -> None:
 
 def _after_image(release: str) -> None:
     """The distribution's hook makes the initramfs next. A kernel of ours needs no module."""
+    initramfs.drop_spare_copies()
     if packages.OUR_MARK not in release:
         _build(release, [])
 

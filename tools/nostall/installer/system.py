@@ -34,10 +34,7 @@ def remade(releases: Iterable[str]) -> list[str]:
 
 
 def _remake(releases: Sequence[str]) -> list[str]:
-    images = map(initramfs.image, releases)
-    return [
-        f"Make {file} again, and keep the old one as {initramfs.backup(file)}." for file in images
-    ]
+    return [f"Make {initramfs.image(each)} again, and keep the old one." for each in releases]
 
 
 def unreached(releases: Sequence[str]) -> str | None:

@@ -7,6 +7,7 @@ import contextlib
 import os
 import platform
 import shutil
+from pathlib import Path
 
 from nostall import initramfs, process
 from nostall.errors import NostallError
@@ -77,5 +78,7 @@ def withdraw(kernel: Kernel) -> None:
         kernel.image.unlink()
         if process.find("linux-update-symlinks"):
             process.run("linux-update-symlinks", "remove", kernel.release, kernel.image)
-    for file in (image := initramfs.image(kernel.release), initramfs.backup(image)):
+    image = initramfs.image(kernel.release)
+    # update-initramfs may have made a .bak, and would delete it with a kernel of Debian's.
+    for file in (image, initramfs.backup(image), Path(f"{image}.bak")):
         file.unlink(missing_ok=True)
