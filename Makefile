@@ -39,7 +39,7 @@ endef
 .PHONY: demo dist patches watch lint setup dev all-tools torture
 .PHONY: test test-all test-series test-python3.9 test-unit test-lab test-guest test-long test-debug
 .PHONY: test-tcp test-debian test-portability test-releases
-.PHONY: test-boot test-packages test-selftests test-cryptsetup
+.PHONY: test-boot test-cloud test-packages test-selftests test-cryptsetup
 .NOTPARALLEL:
 
 demo: setup
@@ -110,7 +110,11 @@ test-portability: all-tools
 		-k 'sparse or arm64' --series $(SERIES)
 
 test-boot: all-tools
-	$(BIN)/pytest -m long tests/lab/installer
+	$(BIN)/pytest -m long tests/lab/installer --ignore tests/lab/installer/test_cloud_kernel.py
+
+# CLOUD_DEBS=DIR takes the packages of a finished build.
+test-cloud: all-tools
+	$(BIN)/pytest -s tests/lab/installer/test_cloud_kernel.py
 
 test-packages: all-tools
 	$(BUILD)

@@ -95,11 +95,11 @@ class Server:
         return Server(self.files, folder / "disk")
 
     @contextlib.contextmanager
-    def started(self, *properties, enrolled=True, stick=None, serial="none"):
+    def started(self, *properties, enrolled=True, stick=None, serial="none", more=()):
         """Under Secure Boot. Where the machine would restart, QEMU ends."""
         folder = self.disk.parent
         options = [
-            "-no-reboot",
+            *("-no-reboot", *more),
             *machine.firmware(folder, True, self.files / CERTIFICATE if enrolled else None),
             *machine.drive(self.disk, "qcow2", *properties, serial=serial),
             *(machine.drive(stick, "raw", "readonly=on") if stick else ()),

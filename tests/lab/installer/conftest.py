@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kernel_packages import package
+from kernel_packages import package, release_of
 
 from debian_system import server as servers
 from nostall.kernel import linux
@@ -36,4 +36,4 @@ def debs(small, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def ours(debs):
-    return debs[0].name.split("_")[0].removeprefix("linux-image-")
+    return release_of(debs)

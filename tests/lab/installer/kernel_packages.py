@@ -31,5 +31,15 @@ def package(*arguments):
     return list(map(Path, files.splitlines())), said
 
 
+def release_of(debs):
+    image = next(file for file in debs if file.name.startswith("linux-image-"))
+    return image.name.split("_")[0].removeprefix("linux-image-")
+
+
+def until_logged(text):
+    """A script that waits for the trial's unit."""
+    return f"until journalctl -b -u 'nostall-*' | grep -q '{text}'; do sleep 3; done"
+
+
 def tree_of(base):
     return cache_dir() / "packages" / base / "linux"

@@ -5,18 +5,16 @@ import json
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import kernel_packages
 import pytest
 
 from debian_system.machine import PATIENCE_SECONDS
-from debian_system.root import printed_commands
+from debian_system.root import REPOSITORY, printed_commands
 from nostall.process import run
 
 pytestmark = kernel_packages.MARKS
 
-REPOSITORY = Path(__file__).parents[3]
 INSTALL = "apt-get install /mnt/*.deb"
 MOUNT = "mount -o ro /dev/vdb /mnt && cp /mnt/nostall.pyz /usr/local/bin/nostall"
 ROUTE = "ip link set lo up && ip route add default dev lo"
@@ -74,10 +72,9 @@ def confirmed(armed, ours, scratch):
     copy = armed.copy(scratch / "confirmed")
     with copy.started() as guest:
         assert running(guest) == ours
-        wait = "until journalctl -b -u 'nostall-*' | grep -q '{}'; do sleep 3; done"
-        guest.run(wait.format("not confirmed yet"))
+        guest.run(kernel_packages.until_logged("not confirmed yet"))
         assert ours not in guest.run("linux-version list")
-        guest.run(f"{ROUTE}\n{wait.format('is confirmed')}")
+        guest.run(f"{ROUTE}\n{kernel_packages.until_logged('is confirmed')}")
         guest.end("poweroff")
     return copy
 
