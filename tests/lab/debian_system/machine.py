@@ -77,13 +77,19 @@ class Disks:
         plain, encrypted = folder / "plain", folder / "root"
         run("mkfs.ext4", "-q", "-d", root.folder / "boot", folder / "boot", "400M")
         run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0", "-d", root.folder, plain, "2500M")
+        run("truncate", "--size=2502M", encrypted)
+        # qemu-img would time its key derivation, which fails on a fast CPU.
         run(
-            *("qemu-img", "convert", "--object", "secret,id=key,file=/dev/stdin", "-O", "luks"),
-            *("-o", "key-secret=key,iter-time=10", plain, encrypted),
+            *("cryptsetup", "luksFormat", "--batch-mode", "--type=luks1", f"--uuid={UUID}"),
+            *("--pbkdf-force-iterations=1000", "--key-file=-", encrypted),
+            stdin=PASSPHRASE,
+        )
+        run(
+            *("qemu-img", "convert", "-n", "--object", "secret,id=key,file=/dev/stdin", plain),
+            *("--target-image-opts", f"driver=luks,key-secret=key,file.filename={encrypted}"),
             stdin=PASSPHRASE,
         )
         plain.unlink()
-        run("cryptsetup", "luksUUID", "--batch-mode", f"--uuid={UUID}", encrypted)
         return cls(folder, root.folder / BOOT_LOADERS)
 
     def _make_efi_partition(self, arguments):
