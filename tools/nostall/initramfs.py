@@ -124,9 +124,9 @@ def _losses(release: str, old: Path, new: Path) -> list[str]:
     if old != image(release) and (index := KERNEL_MODULES / release / "modules.dep").exists():
         modules &= _modules(re.findall(r"(?m)^[^:\n]+", index.read_text()))
     return [
-        *(f"the module {name}" for name in sorted(modules)),
         *(f"some of {path}" for path in sorted(lists) if after[path] < before[path]),
         *sorted(files),
+        *(f"the module {name}" for name in sorted(modules)),
     ]
 
 
