@@ -5,7 +5,6 @@ import bisect
 import collections
 import contextlib
 import os
-import socket
 import time
 
 import pytest
@@ -166,19 +165,33 @@ def test_a_read_reopens_the_window_while_loose_data_still_overflows_the_buffer(c
 
 
 @needs_shrink_window
-@pytest.mark.parametrize(
-    ("free_share", "clamped", "is_open"),
-    [(1 / 10, False, True), (1 / 12, False, False), (1 / 12, True, True)],
-)
-def test_a_lent_window_closes_under_a_sixteenth(connection, free_share, clamped, is_open):
-    """Packing takes a 32nd more. In smaller steps, BBR's estimate falls lower than on stock."""
+@pytest.mark.parametrize(("free_share", "is_open"), [(1 / 17, True), (1 / 40, False)])
+def test_a_lent_window_stays_open_under_a_sixteenth(connection, free_share, is_open):
+    """A window that closes for several round trips ruins BBR's estimate of the path."""
     connection.fill()
     end = connection.overflow()
     set_sysctl("tcp_shrink_window", 1)
     connection.set_buffer(int((end - connection.read_so_far) / (1 - free_share)))
-    if clamped:  # stock then keeps open any window of half the clamp
-        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_WINDOW_CLAMP, 4096)
     assert (window(connection) > 0) == is_open
+    connection.finish(end)
+
+
+@needs_shrink_window
+def test_the_last_eighth_of_a_lent_window_is_offered_a_half_at_a_time(connection):
+    """That spreads a slow reader's read over the round trips until its next."""
+
+    def gain_at(free_share):
+        """Of the window, from a fiftieth more of free space."""
+        connection.set_buffer(int(unread / (1 - free_share)))
+        before = window(connection)
+        connection.set_buffer(int(unread / (1 - free_share)) + unread // 50)
+        return window(connection) - before
+
+    connection.fill()
+    end = connection.overflow()
+    unread = end - connection.read_so_far
+    set_sysctl("tcp_shrink_window", 1)
+    assert gain_at(1 / 12) / gain_at(1 / 5) == pytest.approx(0.5, abs=0.1)
     connection.finish(end)
 
 
@@ -192,9 +205,7 @@ def test_the_smallest_lent_window_holds_a_whole_segment(connection):
     connection.overflow()
     end = connection.send_small(1, MSS)
     set_sysctl("tcp_shrink_window", 1)
-    unread = 6 * MSS  # so that a sixteenth is less than a segment
-    while excess := end - connection.read_so_far - unread:
-        connection.read(excess)
+    unread = end - connection.read_so_far
     buffers = range(unread, 2 * unread, 2)
     smallest = buffers[bisect.bisect_left(buffers, 1, key=window_with)]
     assert MSS <= window_with(smallest) * connection.window_unit < 2 * MSS

@@ -59,15 +59,15 @@ static u32 tcp_window_over_holes(const struct sock *sk, u32 unit)
 /* The window that the unread payload would leave if it were packed. It lasts
  * until the reader has taken what a whole collapse would have packed.
  *
- * It closes under a sixteenth, or half the clamp if that is less, as one from
- * free space does. BBR takes what it may send in a round trip for the path's
- * rate, so smaller steps would leave it slower than after a whole collapse.
+ * BBR takes a single round trip's data for the path's rate, once its older
+ * samples expire. So no round trip may be left with a trickle: the last eighth
+ * of the window does not close, and is offered a half at a time.
  */
 static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 {
 	const struct tcp_sock *tp = tcp_sk(sk);
 	u32 packed = tcp_unread(tp) + tcp_unread(tp) / 32;
-	u32 window, least;
+	u32 window;
 
 	/* A subflow's window does not follow its own memory. */
 	if (!tp->collapse.backlog || sk_is_mptcp(sk) ||
@@ -76,9 +76,9 @@ static u32 tcp_window_over_backlog(const struct sock *sk, u32 unit)
 		return 0;
 
 	window = tcp_win_from_space(sk, sk->sk_rcvbuf - packed);
+	window -= min_t(u32, window / 2, tcp_full_space(sk) / 16);
 	window = round_down(window, unit);
-	least = min_t(u32, tcp_full_space(sk) / 16, tp->window_clamp / 2);
-	if (window < least || window < inet_csk(sk)->icsk_ack.rcv_mss)
+	if (window < inet_csk(sk)->icsk_ack.rcv_mss)
 		return 0;
 
 	return min(window, round_up(min(tp->rcv_ssthresh, tp->window_clamp), unit));
