@@ -7,7 +7,7 @@ The rules were tuned on these. `nostall_bench.flows.generated` scores them on fr
 import pytest
 
 import flow_recordings
-from nostall.flows.records import CpuUse
+from nostall.flows.records import CpuUse, Shaper
 from nostall.flows.rules.limits import Cause
 from nostall.flows.rules.verdict import assess
 from nostall.proc.records import FullCgroup
@@ -54,6 +54,18 @@ def test_at_least_95_in_100_are_right_and_none_is_wrong():
     assert undecided == len(missed), missed
     assert len(missed) <= 0.05 * len(scored), missed
     assert len(scored) >= 0.9 * len(ends)
+
+
+@pytest.mark.parametrize(("share", "cause"), [(1, Cause.SHAPER), (0.5, Cause.PATH)])
+def test_a_qdisc_that_holds_all_that_is_in_flight_is_not_the_path(share, cause):
+    drained = [
+        seen._replace(samples=[sample._replace(unsent=0) for sample in seen.samples])
+        for seen in recorded("path-at-tcp_wmem", "sender")
+    ]
+    assert (full := [seen for seen in drained if cause_of(seen) is Cause.PATH])
+    for seen in full:
+        backlog = share * max(sample.in_flight for sample in seen.samples)
+        assert cause_of(seen._replace(shaper=Shaper("e", "netem", True, 1, backlog, 0))) is cause
 
 
 def test_the_recordings_span_the_promised_paths_and_every_limit():

@@ -34,7 +34,7 @@ _BBR_PAUSE_WINDOW = 4
 
 def judge(seen: Observation) -> Verdict:
     span = Span(seen.samples)
-    return (
+    verdict = (
         _stalled(span)
         or _capped(seen, span)
         or _peer_window(seen, span)
@@ -46,6 +46,11 @@ def judge(seen: Observation) -> Verdict:
         or _path(seen, span)
         or _undecided(span)
     )
+    # A deep qdisc can take all that is written, and its queue then looks like the path's.
+    held = seen.shaper.backlog if seen.shaper else 0
+    if verdict.cause is Cause.PATH and held >= 0.9 * span.median(lambda s: s.in_flight):
+        return _holding_back(seen, span) or verdict
+    return verdict
 
 
 def _rate(span: Span) -> float:
@@ -251,7 +256,11 @@ def _send_buffer(seen: Observation, span: Span) -> Verdict | None:
 
 
 def _shaper(seen: Observation, span: Span) -> Verdict | None:
-    if not (shaper := seen.shaper) or shaper.holding < 0.4 or _drained(span) > 0.6:
+    return _holding_back(seen, span) if _drained(span) <= 0.6 else None
+
+
+def _holding_back(seen: Observation, span: Span) -> Verdict | None:
+    if not (shaper := seen.shaper) or shaper.holding < 0.4:
         return None
     # netem disowns a packet as it takes it. Another may hold back only other flows' classes.
     if shaper.kind != "netem" and span.share(lambda s: s.in_this_host > 0) < 0.25:
