@@ -93,12 +93,12 @@ def grounds(compared: Sequence[Comparison], instructions: bool) -> list[str]:
     if names := dict.fromkeys(each.new.metric.name for each in counted):
         lines.append(
             f"One run is enough to judge the {' and the '.join(names)}: that is CPU work, which "
-            "the instruction clock counts alike on every run."
+            "the instruction clock counts alike on any host. Its interval spans all the runs."
         )
     if any(each.ratio.interval for each in sampled):
         lines.append(
             f"{'Any other' if counted else 'A'} verdict needs the ratio's whole 95% confidence "
-            "interval on one side of that margin."
+            "interval on one side of that margin. That ratio is the median of those between runs."
         )
     if few := sum(not each.ratio.interval for each in sampled):
         lines.append(f"{few} had too few runs to tell: repeat them at least 6 times.")

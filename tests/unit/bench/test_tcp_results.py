@@ -111,6 +111,19 @@ def test_repeats_give_the_longest_time_and_the_median_rate(saved):
     assert figures(runs).goodput_mbit == goodput_mbit(runs[2])
 
 
+@pytest.mark.parametrize(("slowdown", "is_told"), [(1.5, False), (100, True)])
+def test_a_run_that_the_limit_slowed_is_not_hidden_by_the_median(saved, shown, slowdown, is_told):
+    model = saved["runs"][0]
+    saved["runs"] = [
+        copy.deepcopy(model) | {"cell": model["cell"] | {"column": column, "repeat": repeat}}
+        for column in ("off", "ours")
+        for repeat in (1, 2, 3)
+    ]
+    for sample in saved["runs"][-1]["samples"]:
+        sample["seconds"] *= slowdown
+    assert ("1 of 3 runs had under half the throughput" in shown(saved)) == is_told
+
+
 def part(saved, cells, **environment):
     runs = [saved["runs"][0] | {"cell": asdict(cell)} for cell in cells]
     return saved | {"runs": runs, "environment": saved["environment"] | environment}

@@ -31,11 +31,15 @@ class Figures:
     collapsed: int
     slices: int
     drops: int
-    goodput_mbit: float | None
+    goodputs: Sequence[float]
     ns_per_byte: float | None
     # Files of nostall 0.1.0 have neither.
     bystander_wake_ns: int | None = None
     bystander_lost: int | None = None
+
+    @property
+    def goodput_mbit(self) -> float | None:
+        return _median(self.goodputs)
 
     @property
     def longest_ns(self) -> int:
@@ -115,7 +119,7 @@ def figures(runs: Sequence[Run]) -> Figures:
         collapsed=statistics.median_high(counts("TCPRcvCollapsed")),
         slices=statistics.median_high(counts("TCPCollapseSlice")),
         drops=statistics.median_high(counts(*DROP_COUNTERS)),
-        goodput_mbit=_median(map(goodput_mbit, runs)),
+        goodputs=[each for each in map(goodput_mbit, runs) if each is not None],
         ns_per_byte=_median(map(ns_per_byte, runs)),
     )
 

@@ -41,6 +41,9 @@ SECTIONS: dict[str, Callable[[Figures], str]] = {
     "Its worst wait for the CPU alone": lambda f: show_ns(f.bystander_wake_ns or None),
     "Its packets lost in the CPU's full backlog, each of which costs it 200 ms": _lost,
     "Throughput": lambda f: _number(f.goodput_mbit, ".0f", "Mb/s"),
+    "Throughput of the slowest run": lambda f: _number(
+        min(f.goodputs) if len(f.goodputs) > 1 else None, ".0f", "Mb/s"
+    ),
     "Packets collapsed": lambda f: _count(f, f.collapsed),
     "Slices": lambda f: _count(f, f.slices),
     "Packets dropped": lambda f: _count(f, f.drops),
@@ -102,10 +105,10 @@ def render(result: Result[Run]) -> list[RenderableType]:
     unobserved = {cases[n]: rows[cases[n]] for n, row in defined.items() if not row.observed}
     parts: list[RenderableType] = [
         *(_setup(result) if rows else ()),
+        *_notes(rows),
         *(part for title, show in SECTIONS.items() for part in _section(title, rows, show)),
         *_section("CPU for each byte", unobserved, lambda f: _number(f.ns_per_byte, ".6g", "ns")),
         *_profiles(result, cases),
-        *_notes(rows),
         *byte_check(result["runs"]),
     ]
     for name in most_telling(result)[:1]:
@@ -114,7 +117,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
             for column, runs in grouped(result["runs"])[name].items()
             if "latency" in runs[0]
         }
-        title = f"Packets, by the time that making room for one took: {cases[name]}"
+        title = f"Packets, by the time that making room for one took, in one run: {cases[name]}"
         parts += ["", title, tables.histograms(WORDS.keyed(latencies))]
     return parts
 
@@ -127,6 +130,17 @@ def most_telling(result: Result[Run]) -> list[str]:
         if any(cell.collapsed and cell.longest_ns for cell in columns.values())
     }
     return sorted(stalls, key=stalls.__getitem__, reverse=True)
+
+
+def _slowed(case: str, columns: Mapping[str, Figures]) -> list[str]:
+    """A median would hide these."""
+    off, ours = (columns[each].goodputs if each in columns else () for each in ("off", "ours"))
+    if not (slow := [each for each in ours if off and each < min(off) / 2]):
+        return []
+    return [
+        f"With the limit on, {len(slow)} of {len(ours)} runs had under half the throughput of the "
+        f"slowest with it off: down to {min(slow):.0f} Mb/s, against {min(off):.0f} ({case})."
+    ]
 
 
 def verdict(result: Result[Run]) -> list[str]:
@@ -148,6 +162,7 @@ def verdict(result: Result[Run]) -> list[str]:
     if not lines and any("latency" in run for run in result["runs"]):
         lines.append("Nothing collapsed: this run did not reach the work that the limit bounds.")
     for name, columns in rows.items():
+        lines += _slowed(cases[name], columns)
         before, after = (columns[c].goodput_mbit if c in columns else None for c in PROFILE_COLUMNS)
         if before and after:
             lines.append(
