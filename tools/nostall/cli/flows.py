@@ -18,6 +18,7 @@ from nostall.flows.watching import sampling
 from nostall.flows.watching.choosing import Selection
 from nostall.proc import namespaces
 from nostall.ranges import FiniteRange
+from nostall.text import counted
 
 duration_option = click.option(
     "--duration",
@@ -72,7 +73,7 @@ def flows(
     places = [namespaces.OWN, *(others if all_namespaces else ())]
     watch = sampling.watch(seconds, Selection(top, peer, port), places)
     if others and not all_namespaces:
-        left_out = f"{len(others)} other network namespaces, which --all-namespaces adds"
+        left_out = f"{counted(len(others), 'other network namespace')}, which --all-namespaces adds"
         watch = watch._replace(unseen=[*watch.unseen, left_out])
     result = report(watch, seconds, top, remedies.this_machine(watch.host))
     show(in_json(result.as_json()) if as_json else display.report_lines(result))

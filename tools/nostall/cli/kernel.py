@@ -38,10 +38,11 @@ def kernel() -> None:
 @click.option("--check", is_flag=True, help="Say what would happen, and change nothing.")
 @click.option("--reverse", is_flag=True, help="Take the patches out.")
 def patch(tree: Path, only: str | None, check: bool, reverse: bool) -> None:
-    """Apply the patches to the kernel source in TREE: all of them, or none if one does not fit.
+    """Apply the tcp and dm-crypt patches to the unpacked kernel source in TREE.
 
-    The patches of an earlier nostall are upgraded. The aesni patches, which make force_inline
-    faster on x86, change the crypto API, so they go in only with --only aesni.
+    If one does not fit, none is applied. Those of an earlier nostall are upgraded. The aesni
+    patches, which make force_inline faster on x86, change the crypto API, so they go in only with
+    --only aesni.
     """
     subsystems = [only] if only else [*SUBSYSTEMS, *patching.present(tree, ON_REQUEST)]
     plan = patching.plan(tree, subsystems, reverse)
