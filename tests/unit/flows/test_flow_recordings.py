@@ -62,7 +62,8 @@ def test_a_qdisc_that_holds_all_that_is_in_flight_is_not_the_path(share, cause):
         seen._replace(samples=[sample._replace(unsent=0) for sample in seen.samples])
         for seen in recorded("path-at-tcp_wmem", "sender")
     ]
-    assert (full := [seen for seen in drained if cause_of(seen) is Cause.PATH])
+    full = [seen for seen in drained if cause_of(seen) is Cause.PATH]
+    assert full
     for seen in full:
         backlog = share * max(sample.in_flight for sample in seen.samples)
         assert cause_of(seen._replace(shaper=Shaper("e", "netem", True, 1, backlog, 0))) is cause
