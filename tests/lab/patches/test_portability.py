@@ -105,7 +105,8 @@ def test_it_compiles_for_arm64_with_dm_crypt_built_in_and_xtsproxy_says_why_not(
     tree.apply(len(tree.patches))
     got = tree.configure(tmp_path, options | {"CONFIG_DM_CRYPT": "y"}, *ARM64)
     assert got["CONFIG_ARM64"] == got["CONFIG_DM_CRYPT"] == got["CONFIG_INET"] == "y"
-    assert not complaints(tree.make(tmp_path, *ARM64, *tree.objects(*tree.patches)))
+    objects = [name for name in tree.objects(*tree.patches) if not name.startswith("arch/x86/")]
+    assert not complaints(tree.make(tmp_path, *ARM64, *objects))
     if not any(patch.feature == "dm-crypt" for patch in tree.patches):
         return
     module = shutil.copytree(data_dir() / "modules/xtsproxy", tmp_path / "xtsproxy")
