@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -124,6 +125,18 @@ def write_if_changed(path: Path, content: bytes) -> None:
     """Leave an unchanged file's time alone, so that make does not rebuild from it."""
     if not path.is_file() or path.read_bytes() != content:
         write_atomically(path, content)
+
+
+def duplicate(file: Path, copy: Path) -> None:
+    """It appears whole, and takes no room where the file system has links."""
+    with beside(copy, f".nostall-{copy.name}") as draft:
+        try:
+            os.link(file, draft)
+        except OSError:
+            draft.touch(0o600)  # it may hold keys
+            shutil.copy2(file, draft)
+        os.sync()
+        draft.replace(copy)
 
 
 def last_lines(path: Path, count: int) -> str:

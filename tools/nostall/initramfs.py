@@ -8,15 +8,12 @@ import fcntl
 import os
 import platform
 import re
-import shutil
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall import process
+from nostall import old_images, process
 from nostall.errors import NostallError
-from nostall.files import beside
 from nostall.progress import say
 
 BOOT = Path("/boot")
@@ -25,11 +22,6 @@ DPKG_LOCK = Path("/var/lib/dpkg/lock-frontend")
 SETTINGS = Path("/etc/initramfs-tools/update-initramfs.conf")
 KERNEL_MODULES = Path("/lib/modules")
 LOADED_MODULES = Path("/proc/modules")
-UPTIME = Path("/proc/uptime")
-BOOT_PARAMETERS = Path("/sys/kernel/boot_params/data")
-_RAMDISK_SIZE = slice(0x21C, 0x220)
-# Not .bak, which operators and update-initramfs use for copies of their own.
-_COPY = ".nostall-old"
 # Any other file that a new image lacks may be what opens the root volume.
 _EXPENDABLE = (
     # Libraries change their names with upgrades. cryptsetup loads these three kinds by itself.
@@ -76,10 +68,6 @@ def image(release: str) -> Path:
     """Debian's name, which GRUB prefers, unless there is only one with Fedora's."""
     debians, fedoras = BOOT / f"initrd.img-{release}", BOOT / f"initramfs-{release}.img"
     return fedoras if fedoras.exists() and not debians.exists() else debians
-
-
-def backup(file: Path) -> Path:
-    return file.with_name(file.name + _COPY)
 
 
 def _draft(file: Path) -> Path:
@@ -156,42 +144,6 @@ def make(release: str, file: Path, model: Path | None) -> None:
         )
 
 
-def duplicate(file: Path, copy: Path) -> None:
-    """It appears whole, and takes no room where the file system has links."""
-    with beside(copy, _draft(copy).name) as draft:
-        try:
-            os.link(file, draft)
-        except OSError:
-            draft.touch(0o600)  # it may hold keys
-            shutil.copy2(file, draft)
-        os.sync()
-        draft.replace(copy)
-
-
-def _has_booted(file: Path) -> bool:
-    """Its age alone does not tell: after a failure, the operator boots the copy instead."""
-    if file != image(platform.release()) or not (file.exists() and BOOT_PARAMETERS.exists()):
-        return False
-    booted_at = time.time() - float(UPTIME.read_text().split()[0])
-    loaded = int.from_bytes(BOOT_PARAMETERS.read_bytes()[_RAMDISK_SIZE], "little")
-    # A boot loader may pad it to a whole word.
-    both = filter(Path.exists, (file, backup(file)))
-    fitting = [each for each in both if 0 <= loaded - each.stat().st_size < 4]
-    return fitting == [file] and file.stat().st_mtime < booted_at
-
-
-def _keep_a_copy(file: Path) -> None:
-    if not backup(file).exists() or _has_booted(file):
-        duplicate(file, backup(file))
-
-
-def drop_spare_copies() -> None:
-    """They take the room of the next kernel's image, and are spare once another has booted."""
-    if _has_booted(image(platform.release())):
-        for copy in BOOT.glob(f"initr*{_COPY}"):
-            copy.unlink()
-
-
 def _discard_drafts() -> None:
     for draft in BOOT.glob(".nostall-init*"):
         draft.unlink()
@@ -210,12 +162,13 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
         for release in releases:
             make(release, _draft(image(release)), image(release))
         for release in releases:
-            _keep_a_copy(image(release))
+            old_images.keep(image(release), running=release == platform.release())
         os.sync()
         yield
         for release in releases:
             _draft(image(release)).replace(image(release))
-            say(f"{backup(image(release))} is the old one: delete it once the new one has booted.")
+            copies = " and ".join(map(str, old_images.of(image(release))))
+            say(f"Once the new one has booted, you can delete {copies}.")
     finally:
         _discard_drafts()
         os.sync()

@@ -15,6 +15,7 @@ import pytest
 from debian_system import root as roots
 from debian_system.machine import ROOT_VOLUME, Disks
 from debian_system.root import REPOSITORY, printed_commands
+from nostall.old_images import SWEEPER
 from nostall.process import run
 
 pytestmark = [
@@ -30,10 +31,10 @@ KEY = "var/lib/dkms/mok"
 FINGERPRINT = """
 find /etc /usr/lib /usr/share/initramfs-tools /usr/src /var/lib/dkms /var/cache /boot /tmp \
     -not -name __pycache__ -not -path '/var/cache/*/*' -not -name '*.pyc' \
-    -not -name '*.nostall-old' -printf '%p %m\\n' | sort
+    -not -name '*nostall-old*' -printf '%p %m\\n' | sort
 find /etc /lib/modules/*/kernel/drivers/md /lib/modules/*/modules.dep -type f | sort | xargs md5sum
 """
-COPIES = "find /boot -name '*.nostall-old'"
+COPIES = "find /boot -name '*.nostall-old*'"
 IMAGES = "md5sum /boot/initrd.img-*64"
 LISTINGS = 'for image in /boot/initrd.img-*64; do $(which lsinitramfs lsinitrd) "$image"; done'
 
@@ -184,7 +185,7 @@ def test_a_kernel_argument_keeps_ours_out(disks):
 
 
 def test_an_upgrade_in_the_guest_keeps_the_mode_and_a_removal_ends_it(installed, bookworm, place):
-    root, new = installed.copy(place / "root"), bookworm[1][1]
+    root, (old, new) = installed.copy(place / "root"), bookworm[1]
     local_archive(root, new.packages, f"linux-source-6.1={new.version}")
     root.write("etc/initramfs-tools/conf.d/zz", "MODULES=dep\n")
     disks = Disks.of(root, place / "disks")
@@ -197,19 +198,26 @@ def test_an_upgrade_in_the_guest_keeps_the_mode_and_a_removal_ends_it(installed,
         assert "nostall-inline" in guest.run(LISTINGS)
         assert new.release in guest.run("nostall crypt inline root off --persist")
         assert "nostall-inline" not in guest.run(LISTINGS)
+        # The old kernel's image is from the chroot, which knew no root volume and no MODULES=dep.
+        guest.run(f"update-initramfs -u -k {old.release}")
         guest.run("sed -i s/^root/renamed/ /etc/crypttab")
-        assert "would lack some of cryptroot/crypttab" in guest.attempt(REMOVE).stdout
+        print(refusal := guest.attempt(REMOVE).stdout)
+        assert "would lack some of cryptroot/crypttab" in refusal
         guest.run("sed -i s/^renamed/root/ /etc/crypttab")
         print(guest.run(REMOVE))
     with disks.booted(arguments="") as guest:
         assert_nothing_left(guest)
+        assert old.release in guest.run(COPIES)
+        guest.run(f"apt-get purge linux-image-{old.release}")
+        assert old.release not in guest.run(COPIES)
 
 
 def assert_nothing_left(guest):
     module, volume = status(guest)
     assert module == {"loaded": "kernel", "wanted": False, "problems": []}
     assert volume["force_inline"] is None
-    assert guest.run("find /etc /usr/lib /boot /var/cache -name '*nostall*'") == guest.run(COPIES)
+    left = guest.run("find /etc /usr/lib /boot /var/cache -name '*nostall*'")
+    assert left == f"{SWEEPER}\n{guest.run(COPIES)}"
     assert "nostall" not in guest.run(LISTINGS)
 
 

@@ -4,7 +4,7 @@ import os
 import pytest
 from planting import plant
 
-from nostall import initramfs
+from nostall import initramfs, old_images
 from nostall.installer import loaded, loader, packages, places, signing
 from nostall.installer.boot import record
 
@@ -18,7 +18,7 @@ def host(tmp_path, monkeypatch):
         (loader, ("EFI_VARIABLES", "PROXMOX_PARTITIONS", "KERNEL_ARGUMENTS", "XEN")),
         (packages, ("OS_RELEASE",)),
         (initramfs, ("BOOT", "BOOT_LOADER_HOOKS", "SETTINGS", "KERNEL_MODULES", "LOADED_MODULES")),
-        (initramfs, ("BOOT_PARAMETERS",)),
+        (old_images, ("BOOT_PARAMETERS", "SWEEPER")),
         (signing, ("SYS",)),
         (record, ("HOME",)),
     ):

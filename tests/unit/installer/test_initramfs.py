@@ -2,7 +2,6 @@
 """Replacing an initramfs, on planted listings."""
 
 import os
-import platform
 import subprocess
 import sys
 
@@ -96,50 +95,6 @@ def test_a_change_that_works_replaces_files_and_images(host, files):
     assert (host / "new/folder/hook").stat().st_mode & 0o777 == 0o755
     assert (host / "boot/initrd.img-a").read_text() == NEW
     assert len(list((host / "boot").iterdir())) == 3
-
-
-def boot(host, file):
-    """The boot loader loads this file, and all that exists is older than the boot."""
-    size = file.stat().st_size.to_bytes(4, "little")
-    initramfs.BOOT_PARAMETERS.write_bytes(bytes(0x21C) + size + bytes(3552))
-    for each in host.glob("boot/*"):
-        os.utime(each, (0, 0))
-
-
-@pytest.mark.parametrize(
-    ("running", "booted", "growth", "is_spare"),
-    [
-        ("a", None, 9, False),
-        ("a", "initrd.img-a.nostall-old", 9, False),
-        ("a", "initrd.img-a.nostall-old", 0, False),
-        ("c", "initrd.img-a", 9, False),
-        ("a", "initrd.img-a", 9, True),
-    ],
-)
-def test_the_copy_stays_until_its_successor_has_booted(
-    host, files, monkeypatch, running, booted, growth, is_spare
-):
-    monkeypatch.setattr(platform, "release", lambda: running)
-    copy, new = host / "boot/initrd.img-a.nostall-old", listing(OLD) + "\n" * growth
-    plant(host, {"next/a": new})
-    initramfs.refresh(["a"])
-    if booted:
-        boot(host, host / "boot" / booted)
-    initramfs.drop_spare_copies()
-    assert copy.exists() != is_spare
-    copy.write_text(listing(OLD))
-    initramfs.refresh(["a"])
-    assert copy.read_text() == (new if is_spare else listing(OLD))
-
-
-def test_the_operators_own_copy_is_left_alone(host, files, monkeypatch):
-    monkeypatch.setattr(platform, "release", lambda: "a")
-    plant(host, {"boot/initrd.img-a.bak": "mine"})
-    for _ in range(2):
-        boot(host, host / "boot/initrd.img-a")
-        initramfs.drop_spare_copies()
-        initramfs.refresh(["a"])
-    assert (host / "boot/initrd.img-a.bak").read_text() == "mine"
 
 
 def test_the_image_is_on_the_disk_before_and_after_it_gets_its_name(host, files, monkeypatch):

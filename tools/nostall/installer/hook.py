@@ -8,9 +8,10 @@ its new code, and `hook.pyz purge` once that code has gone.
 from __future__ import annotations
 
 import os
+import platform
 import sys
 
-from nostall import initramfs, process
+from nostall import initramfs, old_images, process
 from nostall.errors import NostallError
 from nostall.installer import building, packages, places, storing, system
 from nostall.progress import say
@@ -29,7 +30,7 @@ def _build(release: str, images: list[str]) -> None:
 
 def _after_image(release: str) -> None:
     """The distribution's hook makes the initramfs next. A kernel of ours needs no module."""
-    initramfs.drop_spare_copies()
+    old_images.drop_if_spare(initramfs.image(platform.release()))
     if packages.OUR_MARK not in release:
         _build(release, [])
 

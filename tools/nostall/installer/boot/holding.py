@@ -9,9 +9,9 @@ import platform
 import shutil
 from pathlib import Path
 
-from nostall import initramfs, process
+from nostall import initramfs, old_images, process
 from nostall.errors import NostallError
-from nostall.files import write_atomically
+from nostall.files import duplicate, write_atomically
 from nostall.installer import signing
 from nostall.installer.boot import grub
 from nostall.installer.boot.record import Kernel
@@ -63,9 +63,9 @@ def drop_held(kernel: Kernel) -> None:
 
 def promote(kernel: Kernel) -> None:
     """The very files that booted. A boot loader lists a kernel once its image is there."""
-    initramfs.duplicate(kernel.held / "initrd.img", initramfs.image(kernel.release))
+    duplicate(kernel.held / "initrd.img", initramfs.image(kernel.release))
     os.sync()
-    initramfs.duplicate(kernel.held / "vmlinuz", kernel.image)
+    duplicate(kernel.held / "vmlinuz", kernel.image)
     grub.update()
     drop_held(kernel)
 
@@ -80,5 +80,5 @@ def withdraw(kernel: Kernel) -> None:
             process.run("linux-update-symlinks", "remove", kernel.release, kernel.image)
     image = initramfs.image(kernel.release)
     # update-initramfs may have made a .bak, and would delete it with a kernel of Debian's.
-    for file in (image, initramfs.backup(image), Path(f"{image}.bak")):
+    for file in (image, *old_images.names(image), Path(f"{image}.bak")):
         file.unlink(missing_ok=True)

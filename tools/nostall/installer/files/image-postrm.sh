@@ -4,6 +4,5 @@
 # which stays when another package has replaced this one.
 if [ -n "$1" ] && [ ! -e "$2" ]; then
 	rm -rf "/usr/lib/nostall/modules/$1"
-	rm -f "/boot/initrd.img-$1.nostall-old" "/boot/initramfs-$1.img.nostall-old"
 fi
 exit 0

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Which initramfs images are kept, through boots and failures. An image's size is its number."""
+
+import platform
+import time
+
+import pytest
+from planting import plant
+
+from nostall import initramfs, old_images
+from nostall.process import run
+
+IMAGE = "boot/initrd.img-a"
+
+
+@pytest.fixture
+def system(host, next_images, monkeypatch):
+    class System:
+        def remake(self, number, release="a"):
+            plant(host, {f"next/{release}": "." * 10 * number})
+            initramfs.refresh([release])
+
+        def boot(self, suffix="", microcode=0):
+            size = (host / f"{IMAGE}{suffix}").stat().st_size + microcode
+            old_images.BOOT_PARAMETERS.write_bytes(bytes(0x21C) + size.to_bytes(4, "little"))
+            # Files get their times from a coarse clock.
+            time.sleep(0.02)
+            booted_at = time.time()
+            time.sleep(0.02)
+            monkeypatch.setattr(old_images, "_booted_at", lambda: booted_at)
+
+        def upgrade_kernel(self):
+            old_images.drop_if_spare(initramfs.image(platform.release()))
+
+        def kept(self, release="a"):
+            return [each.stat().st_size // 10 for each in old_images.of(initramfs.image(release))]
+
+    monkeypatch.setattr(platform, "release", lambda: "a")
+    plant(host, {IMAGE: "." * 10, "boot/initrd.img-b": "." * 10})
+    (made := System()).boot()
+    made.remake(2)
+    return made
+
+
+def test_images_that_never_booted_replace_no_copy(system):
+    system.remake(3)
+    system.upgrade_kernel()
+    assert system.kept() == [1]
+
+
+def test_one_that_booted_replaces_the_copy_or_makes_it_spare(system):
+    system.boot()
+    system.remake(3)
+    assert system.kept() == [2]
+    system.boot()
+    system.upgrade_kernel()
+    assert system.kept() == []
+
+
+def test_the_copy_that_the_operator_booted_stays(system):
+    system.boot(".nostall-old")
+    system.upgrade_kernel()
+    system.remake(3)
+    assert system.kept() == [1, 2]
+    system.boot(".nostall-old2")
+    system.remake(4)
+    assert system.kept() == [2, 3]
+    system.boot()
+    system.remake(5)
+    assert system.kept() == [4]
+
+
+def test_a_copy_of_the_same_size_may_be_what_booted(system):
+    system.remake(1)
+    system.boot()
+    system.upgrade_kernel()
+    assert system.kept() == [1]
+
+
+@pytest.mark.parametrize("reason", ["microcode", "not x86", "another kernel"])
+def test_where_nothing_tells_what_booted_both_stay(system, monkeypatch, reason):
+    system.boot(microcode=5 * (reason == "microcode"))
+    if reason == "not x86":
+        old_images.BOOT_PARAMETERS.unlink()
+    if reason == "another kernel":
+        monkeypatch.setattr(platform, "release", lambda: "b")
+    system.upgrade_kernel()
+    system.remake(3)
+    system.remake(4)
+    assert system.kept() == [1, 2]
+
+
+def test_an_image_that_a_package_made_after_the_boot_is_kept(system, host):
+    system.boot()
+    plant(host, {IMAGE: "." * 30})
+    system.remake(4)
+    assert system.kept() == [1, 3]
+
+
+def test_one_kernels_boot_says_nothing_of_anothers_image(system):
+    system.remake(2, "b")
+    system.boot()
+    system.upgrade_kernel()
+    assert (system.kept("a"), system.kept("b")) == ([], [1])
+
+
+def test_the_operators_own_copy_is_left_alone(system, host):
+    plant(host, {f"{IMAGE}.bak": "mine"})
+    system.boot()
+    system.upgrade_kernel()
+    system.remake(3)
+    assert (host / f"{IMAGE}.bak").read_text() == "mine"
+
+
+def test_copies_go_with_their_kernel_and_the_hook_with_the_last(system, host):
+    def remove(release, image="gone"):
+        run(old_images.SWEEPER, release, host / image)
+        return system.kept("a"), system.kept("b"), old_images.SWEEPER.exists()
+
+    system.boot(".nostall-old")
+    system.remake(3)
+    system.remake(2, "b")
+    run("shellcheck", old_images.SWEEPER)
+    assert remove("a", image=IMAGE) == ([1, 2], [1], True)
+    assert remove("a") == ([], [1], True)
+    assert remove("b") == ([], [], False)
