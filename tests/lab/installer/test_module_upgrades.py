@@ -32,7 +32,8 @@ FINGERPRINT = """
 find /etc /usr/lib /usr/share/initramfs-tools /usr/src /var/lib/dkms /var/cache /boot /tmp \
     -not -name __pycache__ -not -path '/var/cache/*/*' -not -name '*.pyc' \
     -not -name '*nostall-old*' -printf '%p %m\\n' | sort
-find /etc /lib/modules/*/kernel/drivers/md /lib/modules/*/modules.dep -type f | sort | xargs md5sum
+find /etc /lib/modules/*/kernel/drivers/md /lib/modules/*/modules.dep -type f \
+    -not -name '*nostall-old' | sort | xargs md5sum
 """
 COPIES = "find /boot -name '*.nostall-old*'"
 IMAGES = "md5sum /boot/initrd.img-*64"
