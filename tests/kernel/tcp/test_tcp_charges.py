@@ -10,6 +10,7 @@ import pytest
 
 import memory_cgroup
 import tcp_memory
+from booted import KERNEL
 from nostall_bench.tcp.flight import Flight
 from nostall_bench.tcp.peer import MSS, WARM_UP
 from purge_events import EVENTS, SIZE
@@ -22,6 +23,7 @@ from scripted_peer import (
     pending,
     purges,
     set_limit,
+    set_sysctl,
 )
 from workers import worker_held_up
 
@@ -107,6 +109,8 @@ def test_the_overdraft_causes_no_pressure(set_tcp_mem, peer, cgroup, bound, limi
     # A socket that is large enough to hide what the CPUs have yet to report.
     peer.stream = bytes(10 * WINDOW)
     set_limit(0)
+    # With the peer's own scale, out-of-order data would not open an older kernel's window.
+    set_sysctl("tcp_adv_win_scale", 2)
     peer.connect(12 * WINDOW)
     while peer.memory < 5.8 * WINDOW:
         peer.send(end := WARM_UP + 1 + peer.segments * (MSS + 1), MSS)
@@ -116,7 +120,8 @@ def test_the_overdraft_causes_no_pressure(set_tcp_mem, peer, cgroup, bound, limi
     for _ in range(2 * WINDOW // MSS):
         peer.send(end := end + MSS + 1, MSS)
     assert (counters()["TCPMemoryPressures"], cgroup.times_full) == (0, 0)
-    assert counters()["TCPOFODrop"] > 0
+    # Older kernels drop queued segments instead of the new one.
+    assert counters()["TCPOFODrop"] + counters()["OfoPruned"] > 0
     assert bool(counters()["TCPCollapseOverdraft"]) == bool(limit)
 
 
@@ -128,7 +133,11 @@ def test_a_cgroups_idle_cache_is_no_reason_to_stall(peer, cgroup):
     assert cgroup.idle_cache > 2 * BUFFER
     cgroup.limit(cgroup.used)
     peer.spend_overdraft(start)
-    assert peer.memory > 1.4 * BUFFER
+    if KERNEL >= (5, 15):
+        assert peer.memory > 1.4 * BUFFER
+    else:
+        # There it is one: the cgroup would refuse the charge, and the segment would be lost.
+        assert counters()["TCPCollapseOverdraft"] == 0
 
 
 def test_the_cgroup_can_go_while_work_is_pending(memory_returns, netns):

@@ -6,6 +6,7 @@ obj-$(CONFIG_SYSCTL) += sysctl.o
 # Each of these defines HAVE_NAME, for compat.h, if the file has that name.
 have = $(if $(shell grep -lw $(1) $(srctree)/$(2)),-DHAVE_$(1))
 
+ccflags-y += $(call have,gfp_memcg_charge,include/net/sock.h)
 ccflags-y += $(call have,register_net_sysctl_sz,include/net/net_namespace.h)
 ccflags-y += $(call have,sk_drops_skbadd,include/net/sock.h)
 ccflags-y += $(call have,sk_skb_reason_drop,include/linux/skbuff.h)

@@ -49,6 +49,12 @@ static inline bool tcp_skb_can_collapse_rx(const struct sk_buff *to,
 }
 #endif
 
+/* Older cgroups refuse a softirq at their limit, whatever cache they could drop. */
+static inline bool tcp_cgroup_can_overcharge(void)
+{
+	return IS_ENABLED(HAVE_gfp_memcg_charge);
+}
+
 static inline bool tcp_window_may_shrink(const struct sock *sk)
 {
 #ifdef HAVE_sysctl_tcp_shrink_window

@@ -54,7 +54,8 @@ static bool tcp_cgroup_is_tight(const struct sock *sk)
 	for (memcg = sk->sk_memcg; memcg; memcg = parent_mem_cgroup(memcg)) {
 		unsigned long used = page_counter_read(&memcg->memory);
 
-		used -= min(used, memcg_page_state(memcg, NR_INACTIVE_FILE));
+		if (tcp_cgroup_can_overcharge())
+			used -= min(used, memcg_page_state(memcg, NR_INACTIVE_FILE));
 		if (tcp_is_near(used, min(READ_ONCE(memcg->memory.high),
 					  READ_ONCE(memcg->memory.max))))
 			return true;
