@@ -331,7 +331,9 @@ def test_an_upgrade_from_0_2_0_renews_the_module_and_a_purge_removes_it(bookworm
     with Disks.of(root, place / "disks").booted() as guest:
         assert_inline(guest, kernel)
     root.run("rm /etc/udev/rules.d/*nostall* && apt-get purge nostall")
-    assert root.run("find /etc /usr/lib /boot -name '*nostall*'") == root.run(COPIES)
+    assert (
+        root.run("find /etc /usr/lib /boot -name '*nostall*'") == f"{SWEEPER}\n{root.run(COPIES)}"
+    )
     assert "nostall" not in root.run(LISTINGS)
 
 
