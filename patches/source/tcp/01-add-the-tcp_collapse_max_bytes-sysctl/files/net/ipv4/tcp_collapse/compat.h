@@ -52,7 +52,11 @@ static inline bool tcp_skb_can_collapse_rx(const struct sk_buff *to,
 /* Older cgroups refuse a softirq at their limit, whatever cache they could drop. */
 static inline bool tcp_cgroup_can_overcharge(void)
 {
-	return IS_ENABLED(HAVE_gfp_memcg_charge);
+#ifdef HAVE_gfp_memcg_charge
+	return true;
+#else
+	return false;
+#endif
 }
 
 static inline bool tcp_window_may_shrink(const struct sock *sk)
