@@ -53,14 +53,19 @@ def loaded():
         algorithm.bind(("skcipher", PROXY))
 
 
+def unload_aesni():
+    """Its self-tests hold it, and go on in the background after it has loaded."""
+    run("modprobe", "--remove", "--wait=120000", "aesni-intel")
+
+
 def test_it_loads_on_demand_and_brings_aesni_with_it(unloaded):
-    run("modprobe", "--remove", "aesni-intel")
+    unload_aesni()
     transform(PROXY, bytes(range(64)), bytes(512))
     assert bool(parameter("aesni_driver")) == HAS_AESNI
 
 
 def test_it_finds_aesni_that_is_loaded_after_it(unloaded):
-    run("modprobe", "--remove", "aesni-intel")
+    unload_aesni()
     run("modprobe", "xts")
     # As in an initramfs that lacks the module: the kernel cannot load it by itself.
     with live.temporarily(live.path_of("kernel.modprobe"), "/bin/false"):
