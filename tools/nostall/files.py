@@ -127,9 +127,14 @@ def write_if_changed(path: Path, content: bytes) -> None:
         write_atomically(path, content)
 
 
+def draft_of(file: Path) -> Path:
+    """Hidden, so that no boot loader lists it."""
+    return file.with_name(f".nostall-{file.name}")
+
+
 def duplicate(file: Path, copy: Path) -> None:
     """It appears whole, and takes no room where the file system has links."""
-    with beside(copy, f".nostall-{copy.name}") as draft:
+    with beside(copy, draft_of(copy).name) as draft:
         try:
             os.link(file, draft)
         except OSError:

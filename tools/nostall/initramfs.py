@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from nostall import old_images, process
 from nostall.errors import NostallError
+from nostall.files import draft_of
 from nostall.progress import say
 
 BOOT = Path("/boot")
@@ -68,11 +69,6 @@ def image(release: str) -> Path:
     """Debian's name, which GRUB prefers, unless there is only one with Fedora's."""
     debians, fedoras = BOOT / f"initrd.img-{release}", BOOT / f"initramfs-{release}.img"
     return fedoras if fedoras.exists() and not debians.exists() else debians
-
-
-def _draft(file: Path) -> Path:
-    """Hidden, so that no boot loader lists it."""
-    return file.with_name(f".nostall-{file.name}")
 
 
 def frozen() -> bool:
@@ -160,13 +156,13 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
     _discard_drafts()
     try:
         for release in releases:
-            make(release, _draft(image(release)), image(release))
+            make(release, draft_of(image(release)), image(release))
         for release in releases:
             old_images.keep(image(release), running=release == platform.release())
         os.sync()
         yield
         for release in releases:
-            _draft(image(release)).replace(image(release))
+            draft_of(image(release)).replace(image(release))
             copies = " and ".join(map(str, old_images.of(image(release))))
             say(f"Once the new one has booted, you can delete {copies}.")
     finally:

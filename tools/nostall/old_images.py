@@ -59,10 +59,11 @@ def keep(image: Path, *, running: bool) -> None:
     """Before it is replaced. The first copy gives way only to an image that is known to boot."""
     first, second = names(image)
     loaded = _loaded(image) if running else None
-    if loaded == image or not first.exists():
+    if loaded == image:
         duplicate(image, first)
-        if loaded == image:
-            second.unlink(missing_ok=True)
+        second.unlink(missing_ok=True)
+    elif not first.exists():
+        duplicate(image, first)
     elif not _kept_in_this_boot(image):
         # It may be the one that booted, and the first may no longer open the root.
         if loaded == second:
