@@ -88,15 +88,14 @@ test-long: all-tools dist
 	printf '%s\n' $(or $(TESTS),$$(grep -rl --include='test_*.py' mark.long tests/kernel | sort)) | \
 		xargs -L 1 $(GUEST) --timeout 7200 -- pytest -m long
 
-# These two kernels lack what some tests need, which CI would call a failure.
 test-debug: dev
 	$(BUILD) --flavour debug
-	$(BOTH_HALVES) env CI= $(GUEST) --one-thread --flavour debug --timeout 14400 -- \
+	$(BOTH_HALVES) $(GUEST) --one-thread --flavour debug --timeout 14400 -- \
 		pytest -q -m 'not long' $(KERNEL_CODE) -k {}
 
 test-tcp: dev
 	$(BUILD)
-	CI= $(GUEST) --one-thread --timeout 3600 -- pytest -q -m 'not long' tests/kernel/tcp
+	$(GUEST) --one-thread --timeout 3600 -- pytest -q -m 'not long' tests/kernel/tcp
 
 test-releases: dev
 	$(BUILD)

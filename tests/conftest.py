@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+
 # The reasons of tests that have nothing to check here, or that `make test` runs elsewhere.
 DOES_NOT_APPLY = re.compile(
     "|".join(
@@ -26,10 +28,23 @@ DOES_NOT_APPLY = re.compile(
 )
 
 
+def _this_kernel_may_lack(reason):
+    lacks = {
+        "this kernel has no tcp_shrink_window": KERNEL < (6, 1),
+        "this kernel has no BPF_SK_SKB_VERDICT": KERNEL < (5, 13),
+        "this kernel's MPTCP has no TCP_INFO": KERNEL < (6, 1),
+        "bpftrace has no kfunc": KERNEL < (5, 11),
+        "the series 5.10 has no dm-crypt": KERNEL < (6, 1),
+        "on this kernel, a softirq always has the FPU": KERNEL >= (6, 15),
+        "the debug kernel has no BTF": os.access("/sys/kernel/debug/kmemleak", os.F_OK),
+    }
+    return any(here and reason.startswith(start) for start, here in lacks.items())
+
+
 def _fail_if_it_could_not_run(report):
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
         reason = report.longrepr[2].removeprefix("Skipped: ")
-        if not DOES_NOT_APPLY.match(reason):
+        if not (DOES_NOT_APPLY.match(reason) or _this_kernel_may_lack(reason)):
             report.outcome = "failed"
             report.longrepr = f"This could not run, which is a failure in CI: {reason}"
     return report

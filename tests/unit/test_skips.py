@@ -14,13 +14,14 @@ import pytest
 def test_inside(): pytest.skip("no fio")
 @pytest.mark.skipif(True, reason="no root")
 def test_marked(): pass
+def test_another_kernels_reason(): pytest.skip("the debug kernel has no BTF")
 def test_nothing_to_check(): pytest.skip("this CPU has no AES-NI")
 """
 
 
 @pytest.mark.parametrize(
     ("ci", "status", "tally"),
-    [("", 0, "4 skipped"), ("true", 1, "1 failed, 1 skipped, 2 errors")],
+    [("", 0, "5 skipped"), ("true", 1, "2 failed, 1 skipped, 2 errors")],
 )
 def test_a_skip_is_a_failure_only_in_ci(tmp_path, ci, status, tally):
     shutil.copy(Path(__file__).parents[1] / "conftest.py", tmp_path)

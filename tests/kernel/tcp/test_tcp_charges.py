@@ -120,8 +120,8 @@ def test_the_overdraft_causes_no_pressure(set_tcp_mem, peer, cgroup, bound, limi
     for _ in range(2 * WINDOW // MSS):
         peer.send(end := end + MSS + 1, MSS)
     assert (counters()["TCPMemoryPressures"], cgroup.times_full) == (0, 0)
-    # Older kernels drop queued segments instead of the new one.
-    assert counters()["TCPOFODrop"] + counters()["OfoPruned"] > 0
+    # Before 6.2, a kernel drops queued segments instead of the new one.
+    assert counters()["TCPOFODrop"] or (KERNEL < (6, 2) and counters()["OfoPruned"])
     assert bool(counters()["TCPCollapseOverdraft"]) == bool(limit)
 
 
