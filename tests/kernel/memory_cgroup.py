@@ -47,8 +47,8 @@ class MemoryCgroup:
         """With up to 256 KiB that each CPU has taken in advance."""
         return int((self.folder / "memory.current").read_text())
 
-    def limit(self, size):
-        (self.folder / "memory.max").write_text(str(size))
+    def limit(self, size, file="memory.max"):
+        (self.folder / file).write_text(str(size))
 
     def _figure(self, file, name):
         words = (self.folder / file).read_text().split()

@@ -125,15 +125,16 @@ def test_the_overdraft_causes_no_pressure(set_tcp_mem, peer, cgroup, bound, limi
     assert bool(counters()["TCPCollapseOverdraft"]) == bool(limit)
 
 
-def test_a_cgroups_idle_cache_is_no_reason_to_stall(peer, cgroup):
+@pytest.mark.parametrize("bound", ["memory.high", "memory.max"])
+def test_a_cgroups_idle_cache_is_no_reason_to_stall(peer, cgroup, bound):
     with cgroup.entered(), UNREAD_FILE.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         file.read(3 * BUFFER)
     start = overflowing_with_gaps(peer)
     assert cgroup.idle_cache > 2 * BUFFER
-    cgroup.limit(cgroup.used)
+    cgroup.limit(cgroup.used, bound)
     peer.spend_overdraft(start)
-    if KERNEL >= (5, 15):
+    if bound == "memory.high" or KERNEL > (5, 10):
         assert peer.memory > 1.4 * BUFFER
     else:
         # There it is one: the cgroup would refuse the charge, and the segment would be lost.

@@ -43,8 +43,8 @@ static bool tcp_is_near(unsigned long used, unsigned long limit)
 	return used > limit - limit / 16;
 }
 
-/* A cgroup refuses no charge in a softirq. It goes over its limit, and its tasks
- * pay later. Cache that it is about to drop anyway does not count.
+/* A softirq's charge takes a cgroup over its limit, and its tasks pay later. Cache
+ * that it is about to drop anyway counts only where that charge would be refused.
  */
 static bool tcp_cgroup_is_tight(const struct sock *sk)
 {
@@ -53,11 +53,11 @@ static bool tcp_cgroup_is_tight(const struct sock *sk)
 
 	for (memcg = sk->sk_memcg; memcg; memcg = parent_mem_cgroup(memcg)) {
 		unsigned long used = page_counter_read(&memcg->memory);
+		unsigned long cache = min(used, memcg_page_state(memcg, NR_INACTIVE_FILE));
 
-		if (tcp_cgroup_can_overcharge())
-			used -= min(used, memcg_page_state(memcg, NR_INACTIVE_FILE));
-		if (tcp_is_near(used, min(READ_ONCE(memcg->memory.high),
-					  READ_ONCE(memcg->memory.max))))
+		if (tcp_is_near(used - cache, READ_ONCE(memcg->memory.high)) ||
+		    tcp_is_near(tcp_cgroup_can_overcharge() ? used - cache : used,
+				READ_ONCE(memcg->memory.max)))
 			return true;
 	}
 #endif
