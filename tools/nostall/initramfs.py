@@ -153,19 +153,29 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
     """
     if releases and frozen():
         raise NostallError(f"{SETTINGS} has update_initramfs=no: set it to yes")
+    running = image(platform.release())
+    images = list(map(image, releases))
+    places = {each: old_images.place_for(each, running=each == running) for each in images}
+    copied: dict[Path, Path] = {}
     _discard_drafts()
     try:
         for release in releases:
             make(release, draft_of(image(release)), image(release))
-        for release in releases:
-            old_images.keep(image(release), running=release == platform.release())
+        for each in images:
+            if copy := places[each]:
+                old_images.keep(each, copy, running=each == running)
+                copied[each] = copy
         os.sync()
         yield
-        for release in releases:
-            draft_of(image(release)).replace(image(release))
-            copies = " and ".join(map(str, old_images.of(image(release))))
+        for each in images:
+            copied.pop(each, None)
+            draft_of(each).replace(each)
+            old_images.mark_replaced(each)
+            copies = " and ".join(map(str, old_images.of(each)))
             say(f"Once the new one has booted, you can delete {copies}.")
     finally:
+        for copy in copied.values():
+            old_images.take_back(copy)
         _discard_drafts()
         os.sync()
     for release in releases if BOOT_LOADER_HOOKS.is_dir() else ():

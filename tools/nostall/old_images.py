@@ -3,13 +3,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import time
 from pathlib import Path
 
+from nostall.errors import NostallError
 from nostall.files import Metadata, duplicate, write_atomically
 
-UPTIME = Path("/proc/uptime")
+REPLACED = Path("/run/nostall-replaced")
 BOOT_PARAMETERS = Path("/sys/kernel/boot_params/data")
 SWEEPER = Path("/etc/kernel/postrm.d/50-nostall-old")
 _RAMDISK_SIZE = slice(0x21C, 0x220)
@@ -34,8 +36,7 @@ def of(image: Path) -> list[Path]:
 
 
 def _booted_at() -> float:
-    """In an image that is being built, /proc may be missing."""
-    return time.time() - float(UPTIME.read_text().split()[0]) if UPTIME.exists() else 0
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def _loaded(image: Path) -> Path | None:
@@ -51,27 +52,54 @@ def _loaded(image: Path) -> Path | None:
     return fitting[0] if len(fitting) == 1 and fitting[0].stat().st_mtime < _booted_at() else None
 
 
-def _kept_in_this_boot(image: Path) -> bool:
-    return any(copy.stat().st_ctime > _booted_at() for copy in of(image))
+def _replaced_in_this_boot(image: Path) -> bool:
+    """A chroot's /run outlasts a boot, so the mark's age counts too."""
+    mark = REPLACED / image.name
+    return mark.exists() and mark.stat().st_mtime > _booted_at()
 
 
-def keep(image: Path, *, running: bool) -> None:
-    """Before it is replaced. The first copy gives way only to an image that is known to boot."""
+def place_for(image: Path, *, running: bool) -> Path | None:
+    """Where its copy goes, if it needs one. The first gives way only to one that has booted."""
     first, second = names(image)
     loaded = _loaded(image) if running else None
+    if loaded == image or not first.exists():
+        return first
+    if _replaced_in_this_boot(image):
+        return None
+    if running and not loaded and second.exists():
+        raise NostallError(
+            f"nothing tells which initramfs this host booted, and {image} needs the place of a "
+            f"copy, so nothing was changed. Delete {first} or {second}, whichever you did not boot."
+        )
+    return second
+
+
+def keep(image: Path, copy: Path, *, running: bool) -> None:
+    """Before it is replaced."""
+    first, second = names(image)
+    loaded = _loaded(image) if running else None
+    # The first may no longer open the root.
+    if loaded == copy == second:
+        second.replace(first)
+    duplicate(image, copy)
     if loaded == image:
-        duplicate(image, first)
         second.unlink(missing_ok=True)
-    elif not first.exists():
-        duplicate(image, first)
-    elif not _kept_in_this_boot(image):
-        # It may be the one that booted, and the first may no longer open the root.
-        if loaded == second:
-            second.replace(first)
-        duplicate(image, second)
     if SWEEPER.parent.is_dir():
         script = _SWEEP.format(boot=shlex.quote(str(image.parent)))
         write_atomically(SWEEPER, script.encode(), Metadata(mode=0o755))
+
+
+def take_back(copy: Path) -> None:
+    """Its image was not replaced after all, so nobody is told of it, and it may hold keys."""
+    copy.unlink()
+    if not any(copy.parent.glob("initr*.nostall-old*")):
+        SWEEPER.unlink(missing_ok=True)
+
+
+def mark_replaced(image: Path) -> None:
+    """Without the mark, the next run only keeps more than it must."""
+    with contextlib.suppress(OSError):
+        write_atomically(REPLACED / image.name, b"")
 
 
 def drop_if_spare(running_image: Path) -> None:

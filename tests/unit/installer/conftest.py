@@ -18,7 +18,7 @@ def host(tmp_path, monkeypatch):
         (loader, ("EFI_VARIABLES", "PROXMOX_PARTITIONS", "KERNEL_ARGUMENTS", "XEN")),
         (packages, ("OS_RELEASE",)),
         (initramfs, ("BOOT", "BOOT_LOADER_HOOKS", "SETTINGS", "KERNEL_MODULES", "LOADED_MODULES")),
-        (old_images, ("BOOT_PARAMETERS", "SWEEPER")),
+        (old_images, ("BOOT_PARAMETERS", "REPLACED", "SWEEPER")),
         (signing, ("SYS",)),
         (record, ("HOME",)),
     ):

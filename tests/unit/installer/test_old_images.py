@@ -8,6 +8,7 @@ import pytest
 from planting import plant
 
 from nostall import initramfs, old_images
+from nostall.errors import NostallError
 from nostall.process import run
 
 IMAGE = "boot/initrd.img-a"
@@ -88,6 +89,45 @@ def test_where_nothing_tells_what_booted_both_stay(system, monkeypatch, reason):
     system.remake(3)
     system.remake(4)
     assert system.kept() == [1, 2]
+
+
+def test_no_copy_that_may_be_running_is_written_over(system, host):
+    system.boot(microcode=5)
+    system.remake(3)
+    system.boot(".nostall-old2", microcode=5)
+    with pytest.raises(NostallError, match=r"Delete .*old or .*old2, whichever you did not boot"):
+        system.remake(4)
+    assert (system.kept(), (host / IMAGE).stat().st_size) == ([1, 2], 30)
+    (host / f"{IMAGE}.nostall-old").unlink()
+    system.remake(4)
+    assert system.kept() == [3, 2]
+
+
+def test_the_copies_of_a_kernel_that_is_not_running_stop_nothing(system):
+    for number in (2, 3, 4):
+        system.boot()
+        system.remake(number, "b")
+    assert system.kept("b") == [1, 3]
+
+
+def test_a_copys_new_mode_is_no_sign_that_the_image_never_booted(system, host):
+    system.boot(microcode=5)
+    (host / f"{IMAGE}.nostall-old").chmod(0o600)
+    system.remake(3)
+    assert system.kept() == [1, 2]
+
+
+def test_an_interrupted_run_leaves_no_copy_of_its_own(system, host):
+    def interrupted(*releases):
+        plant(host, {f"next/{release}": "." * 30 for release in releases})
+        with pytest.raises(KeyboardInterrupt), initramfs.drafted(releases):
+            raise KeyboardInterrupt
+        return system.kept("a"), system.kept("b"), old_images.SWEEPER.exists()
+
+    system.boot(microcode=5)
+    assert interrupted("a", "b") == ([1], [], True)
+    (host / f"{IMAGE}.nostall-old").unlink()
+    assert interrupted("a") == ([], [], False)
 
 
 def test_an_image_that_a_package_made_after_the_boot_is_kept(system, host):
