@@ -15,7 +15,7 @@ import pytest
 from debian_system import root as roots
 from debian_system.machine import ROOT_VOLUME, Disks
 from debian_system.root import REPOSITORY, printed_commands
-from nostall.old_images import SWEEPER
+from nostall.installer.old_images import SWEEPER
 from nostall.process import run
 
 pytestmark = [

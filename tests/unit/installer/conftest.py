@@ -4,8 +4,7 @@ import os
 import pytest
 from planting import plant
 
-from nostall import initramfs, old_images
-from nostall.installer import loaded, loader, packages, places, signing
+from nostall.installer import initramfs, loaded, loader, old_images, packages, places, signing
 from nostall.installer.boot import record
 
 

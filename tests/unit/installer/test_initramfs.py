@@ -8,9 +8,8 @@ import sys
 import pytest
 from planting import contents, listing, plant
 
-from nostall import initramfs
 from nostall.errors import NostallError
-from nostall.installer import storing
+from nostall.installer import initramfs, storing
 
 DRIVERS = "usr/lib/modules/a/kernel/drivers"
 VITAL = {

@@ -7,8 +7,8 @@ import time
 import pytest
 from planting import plant
 
-from nostall import initramfs, old_images
 from nostall.errors import NostallError
+from nostall.installer import initramfs, old_images
 from nostall.process import run
 
 IMAGE = "boot/initrd.img-a"

@@ -8,14 +8,13 @@ from dataclasses import asdict
 
 import click
 
-from nostall import initramfs
 from nostall.advice import as_this_user
 from nostall.cli.output import in_json, json_option, show
 from nostall.crypt import devices, drivers, persist, switch
 from nostall.crypt.advice import Advice, advise
 from nostall.crypt.volume import Volume, describe
 from nostall.errors import NostallError
-from nostall.installer import loaded
+from nostall.installer import initramfs, loaded
 from nostall.progress import say
 from nostall.text import printable
 

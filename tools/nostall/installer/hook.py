@@ -11,9 +11,9 @@ import os
 import platform
 import sys
 
-from nostall import initramfs, old_images, process
+from nostall import process
 from nostall.errors import NostallError
-from nostall.installer import building, packages, places, storing, system
+from nostall.installer import building, initramfs, old_images, packages, places, storing, system
 from nostall.progress import say
 
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from nostall import initramfs
+from nostall.installer import initramfs
 
 EFI_VARIABLES = Path("/sys/firmware/efi/efivars")
 PROXMOX_PARTITIONS = Path("/etc/kernel/proxmox-boot-uuids")

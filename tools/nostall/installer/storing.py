@@ -9,10 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall import initramfs
 from nostall.errors import refuse_newer_format
 from nostall.files import Metadata, write_atomically
-from nostall.installer import places
+from nostall.installer import initramfs, places
 
 FORMAT_VERSION = 1
 

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall import initramfs, resources
+from nostall import resources
 from nostall.errors import NostallError
-from nostall.installer import building, loader, packages, places, program, storing
+from nostall.installer import building, initramfs, loader, packages, places, program, storing
 
 # The loader and modprobe's rule run these.
 _PROGRAMS = ("/bin/sh", "/sbin/insmod", "/sbin/modprobe")

@@ -9,10 +9,10 @@ import platform
 import shutil
 from pathlib import Path
 
-from nostall import initramfs, old_images, process
+from nostall import process
 from nostall.errors import NostallError
 from nostall.files import duplicate, write_atomically
-from nostall.installer import signing
+from nostall.installer import initramfs, old_images, signing
 from nostall.installer.boot import grub
 from nostall.installer.boot.record import Kernel
 

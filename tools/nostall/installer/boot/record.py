@@ -8,9 +8,8 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall import initramfs
 from nostall.errors import refuse_newer_format
-from nostall.installer import packages
+from nostall.installer import initramfs, packages
 
 FORMAT_VERSION = 1
 HOME = Path("/usr/lib/nostall-kernel")

@@ -10,9 +10,9 @@ import re
 import sys
 from pathlib import Path
 
-from nostall import initramfs, process
+from nostall import process
 from nostall.errors import CheckFailedError, NostallError
-from nostall.installer import packages
+from nostall.installer import initramfs, packages
 from nostall.installer.boot import grub, holding, record
 from nostall.installer.boot.record import Kernel
 from nostall.progress import say

@@ -12,9 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nostall import old_images, process
+from nostall import process
 from nostall.errors import NostallError
 from nostall.files import draft_of
+from nostall.installer import old_images
 from nostall.progress import say
 
 BOOT = Path("/boot")
