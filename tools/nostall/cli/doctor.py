@@ -6,7 +6,6 @@ from __future__ import annotations
 import math
 import re
 import sys
-from typing import Any
 
 import click
 
@@ -20,9 +19,7 @@ from nostall.sysctl.files.sources import File
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def _longest(_context: Any, _parameter: Any, text: str | None) -> float | None:
-    if text is None:
-        return None
+def _longest(text: str) -> float:
     if text == "forever":
         return math.inf
     found = re.fullmatch(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*", text.lower())
@@ -38,7 +35,7 @@ def _longest(_context: Any, _parameter: Any, text: str | None) -> float | None:
     "longest",
     is_flag=False,
     flag_value="forever",
-    callback=_longest,
+    type=_longest,
     metavar="[LONGEST]",
     help="Keep watching, cheaply, until something is found, or for at most a time such as 8h.",
 )

@@ -6,7 +6,6 @@ from __future__ import annotations
 import ipaddress
 import os
 import sys
-from typing import Any
 
 import click
 
@@ -31,9 +30,7 @@ duration_option = click.option(
 )
 
 
-def _network(_context: Any, _parameter: Any, text: str | None) -> object:
-    if text is None:
-        return None
+def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     try:
         network = ipaddress.ip_network(text.strip().strip("[]"), strict=False)
     except ValueError:
@@ -51,7 +48,7 @@ def _network(_context: Any, _parameter: Any, text: str | None) -> object:
 @click.option(
     "--top", type=click.IntRange(1, 200), default=10, show_default=True, help="How many to show."
 )
-@click.option("--peer", metavar="ADDRESS|NET", callback=_network, help="Only those with this peer.")
+@click.option("--peer", metavar="ADDRESS|NET", type=_network, help="Only those with this peer.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Only those with it at either end.")
 @click.option("--all-namespaces", is_flag=True, help="Containers' too. This needs root.")
 @json_option

@@ -48,9 +48,9 @@ class _WithLoad(click.Command):
             raise NostallError(str(refusal)) from None
 
 
-def _pattern(_ctx: object, _option: object, text: str | None) -> re.Pattern[str] | None:
+def _pattern(text: str) -> re.Pattern[str]:
     try:
-        return None if text is None else re.compile(text, re.MULTILINE)
+        return re.compile(text, re.MULTILINE)
     except re.error as error:
         raise click.BadParameter(f"{error}: write a Python regular expression.") from None
 
@@ -62,7 +62,7 @@ def _pattern(_ctx: object, _option: object, text: str | None) -> re.Pattern[str]
     "--figure",
     "pattern",
     metavar="REGEX",
-    callback=_pattern,
+    type=_pattern,
     help="Compare the number that this last matches in the output, instead of the time.",
 )
 @click.option("--higher-is-better", is_flag=True, help="For a figure such as a rate.")
