@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the trace tools conclude."""
 
+import os
+import socket
+import subprocess
 from collections import Counter
 
 import pytest
@@ -79,3 +82,16 @@ def test_counters_have_nstats_names():
 def test_the_verdict_names_the_event():
     verdict = collapse.judge(46 * 10**6, Counter(), 0, None, "close")[1]
     assert verdict.startswith("A close() with data unread held a CPU for 46 ms: the patch's")
+
+
+def test_a_socket_is_put_down_to_the_first_process_that_has_it_open():
+    with socket.socket() as ours:
+        inode = os.fstat(ours.fileno()).st_ino
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(["cat"], bufsize=0, pass_fds=[ours.fileno()], **pipes) as child:
+            child.stdin.write(b"x")
+            child.stdout.read(1)  # by now it has its own name
+            assert collapse.owner(inode)[0] == min(os.getpid(), child.pid)
+            ours.close()
+            assert collapse.owner(inode) == (child.pid, "cat")
+    assert collapse.owner(inode) == collapse.owner(0) == (None, None)

@@ -45,7 +45,7 @@ def of_sockets(inodes: Iterable[int]) -> dict[int, Owner]:
     for pid in reversed(pids()):
         if not wanted:
             break
-        for link in _open_files(pid) & wanted.keys():
+        for link in open_files(pid) & wanted.keys():
             if owner := describe(pid):
                 found[wanted.pop(link)] = owner
     return found
@@ -64,7 +64,7 @@ def in_cgroup(cgroup: str) -> Owner | None:
     return None
 
 
-def _open_files(pid: int) -> set[str]:
+def open_files(pid: int) -> set[str]:
     links = set()
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         folder = os.open(f"/proc/{pid}/fd", os.O_RDONLY)

@@ -12,9 +12,8 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
-from nostall.proc import counters
+from nostall.proc import counters, files, owners
 from nostall.sysctl.files import profiles
-from nostall.sysctl.host import live
 from nostall.trace import bpftrace, common, window
 from nostall.trace.bpftrace import Bucket, TracerError
 from nostall.trace.common import Trace
@@ -33,19 +32,11 @@ _REPORTING = 'interval:s:%d { print(@latency_ns); print(@total_ns); printf("repo
 
 def owner(inode: int) -> tuple[int | None, str | None]:
     """The first process that has the socket open."""
-    for descriptors in Path("/proc").glob("[0-9]*/fd") if inode else ():
-        with contextlib.suppress(OSError):
-            if any(_target(link) == f"socket:[{inode}]" for link in descriptors.iterdir()):
-                name = descriptors.with_name("comm").read_text(errors="replace")
-                return int(descriptors.parent.name), name.removesuffix("\n")
+    for pid in owners.pids() if inode else ():
+        if f"socket:[{inode}]" in owners.open_files(pid):
+            with contextlib.suppress(OSError):
+                return pid, Path(f"/proc/{pid}/comm").read_text(errors="replace").removesuffix("\n")
     return None, None
-
-
-def _target(link: Path) -> str:
-    try:
-        return str(link.readlink())
-    except OSError:
-        return ""
 
 
 class WorstEvents:
@@ -159,8 +150,7 @@ def watch(seconds: float) -> Trace:
         calls = trace.histograms["overflow"] = bpftrace.histogram(maps, "@latency_ns")
         trace.counts = {"overflows": sum(bucket["count"] for bucket in calls)}
         trace.worst = worst.events()
-    limit_file = live.path_of(profiles.COLLAPSE_LIMIT_KEY)
-    limit = int(limit_file.read_text()) if limit_file.exists() else None
+    limit = files.number(profiles.COLLAPSE_LIMIT_KEY)
     longest = maps.get("@longest_ns", 0) if trace.probe else None
     event = "overflow"
     if trace.worst and trace.worst[0]["ns"] >= STALL_NS:
