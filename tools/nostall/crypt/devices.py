@@ -45,15 +45,11 @@ def mapped_devices() -> list[Device]:
     return sorted(devices, key=lambda device: device.name)
 
 
-def _require_root() -> None:
-    if os.geteuid() != 0:
-        raise NostallError("device-mapper answers only to root: run this with sudo")
-
-
 def crypt_devices() -> list[Device]:
     if not (devices := mapped_devices()):
         return []
-    _require_root()
+    if os.geteuid() != 0:
+        raise NostallError("device-mapper answers only to root: run this with sudo")
     # By number, as a name can have a line break in it.
     minors = re.findall(r"(?m)\t\(\d+[,:] ?(\d+)\)$", mapper.of_all_volumes("ls"))
     folders = {f"dm-{minor}" for minor in minors}

@@ -12,18 +12,18 @@ import click
 from nostall.advice import Advice
 from nostall.flows.report import Flow, Report, ShortFlows
 from nostall.flows.rules.limits import show_rate
-from nostall.text import printable
+from nostall.text import counted, printable
 from nostall.units import show_bytes, show_us
 
 INDENT = "    "
 
 
-def wrapped(text: str, first: str = INDENT, rest: str = INDENT) -> str:
+def wrapped(text: str, first: str = INDENT) -> str:
     return textwrap.fill(
         printable(text),
         max(min(shutil.get_terminal_size().columns, 100), 40),
         initial_indent=first,
-        subsequent_indent=rest,
+        subsequent_indent=INDENT,
         break_long_words=False,
         break_on_hyphens=False,
     )
@@ -81,7 +81,7 @@ def report_lines(report: Report) -> Iterator[str]:
         yield ""
     for text in report.unchecked:
         yield wrapped(f"Not checked: {text}.", "")
-    connections = f"{report.connections} connection{'s' * (report.connections != 1)}"
+    connections = counted(report.connections, "connection")
     over = f"over {report.seconds:g} s."
     if report.flows:
         yield f"The busiest {len(report.flows)} of {connections}, {over}"

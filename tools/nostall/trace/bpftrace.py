@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import IO, Any, TypedDict, TypeVar
 
 from nostall import process
 from nostall.errors import NostallError
@@ -65,7 +65,9 @@ def _environment() -> dict[str, str]:
     return {}
 
 
-def _failure(status: int, complaints: str) -> TracerError:
+def _failure(status: int, log: IO[str]) -> TracerError:
+    log.seek(0)
+    complaints = log.read()
     how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
     said = f" It said:\n{complaints.rstrip()}" if complaints.strip() else ""
     return TracerError(f"bpftrace {how}. It needs root, and a kernel with BTF and kprobes.{said}")
@@ -88,19 +90,13 @@ def running(
             *command, env=_environment(), stdout=subprocess.PIPE, stderr=complaints
         ) as tracer,
     ):
-
-        def failure() -> TracerError:
-            status = tracer.wait()
-            complaints.seek(0)
-            return _failure(status, complaints.read())
-
         assert tracer.stdout
         # bpftrace relays the greeting only after it has attached every probe.
         if not any('"printf"' in line for line in tracer.stdout):
-            raise failure()
+            raise _failure(tracer.wait(), complaints)
         maps: Maps = {}
         reading = pool.submit(_read, tracer.stdout, maps, on_line)
         yield maps
         stop(tracer, reading)
-        if tracer.wait():
-            raise failure()
+        if status := tracer.wait():
+            raise _failure(status, complaints)

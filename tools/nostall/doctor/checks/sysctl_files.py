@@ -14,6 +14,7 @@ from nostall.sysctl.audit import waiver_matching
 from nostall.sysctl.audit.auditing import Report, audit
 from nostall.sysctl.files.sources import File
 from nostall.sysctl.host.facts import Target
+from nostall.text import counted
 
 
 def read(waivers: File | None) -> Report:
@@ -31,7 +32,7 @@ def judge(severity: str, seen: Seen) -> Iterator[Answer]:
         first = found[0]
         place = ":".join(str(part) for part in (first.file, first.line) if part)
         about = ": ".join(filter(None, (place, first.key, first.message)))
-        count = f"{len(found)} {severity}{'s' * (len(found) > 1)}"
+        count = counted(len(found), severity)
         evidence = f"The sysctl files have {count}{', such as' * (len(found) > 1)}: {about}"
         yield Finding(
             f"sysctl-{severity}s", evidence, Advice("See each, with its remedy.", command)

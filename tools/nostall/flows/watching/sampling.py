@@ -36,11 +36,10 @@ MOST_NAMESPACES_HEARD = 200  # each takes a file descriptor
 class Watch(NamedTuple):
     connections: Sequence[Connection]
     sockets: int  # all that the selection admits, busy or not
-    memory: Memory
     host: HostKeys
     unseen: Sequence[str]  # what could not be read, and why
-    services: Sequence[Service] = ()
-    data_moved: bool = False
+    services: Sequence[Service]
+    data_moved: bool
 
 
 def watch(seconds: float, selection: Selection, places: Sequence[Namespace]) -> Watch:
@@ -102,8 +101,7 @@ class _Watcher:
         unselected = self._selection.peer is None and self._selection.port is None
         moved = self._census.moved or services or (unselected and segments[-1] > segments[0])
         unseen = list(dict.fromkeys(self._unseen))
-        sockets = self._census.sockets
-        return Watch(connections, sockets, memory, self._host, unseen, services, bool(moved))
+        return Watch(connections, self._census.sockets, self._host, unseen, services, bool(moved))
 
     @contextlib.contextmanager
     def _visiting(self, namespace: Namespace) -> Iterator[bool]:
