@@ -5,8 +5,10 @@ import json
 
 import pytest
 
+from nostall import process
+from nostall.errors import NostallError
 from nostall.sysctl import export
-from nostall.sysctl.change import transaction
+from nostall.sysctl.change import applying, transaction
 from nostall.sysctl.change.snapshots import Snapshot
 from nostall.sysctl.files import fallback
 from nostall.sysctl.files.arguments import read_files
@@ -106,3 +108,16 @@ def test_undo_on_a_stock_kernel_does_not_bring_them_back(image, tmp_path, monkey
         (step,) = transaction.describe_undo(saved, Target())
         assert step.endswith(f"-> {wanted[0]}")
         plant(tmp_path, {f"proc/{LIMIT}": "1048576\n"})
+
+
+def test_a_script_that_fails_is_named_and_all_is_put_back(image, tmp_path, monkeypatch):
+    def fail(*command):
+        raise process.CommandError(list(command), 1, "No space left on device")
+
+    change = applying.prepare(read_files(["long-fat-path"]), Target(Root(image)), force=False)
+    monkeypatch.setattr(Target, "root", Root(image))
+    monkeypatch.setattr(process, "run", fail)
+    with pytest.raises(NostallError, match=r"left on device\. Everything was put back") as failure:
+        transaction.commit(change, Target(), tmp_path)
+    assert failure.value.exit_status == 2
+    assert list((image / "etc").rglob("*")) == [image / "etc/os-release"]

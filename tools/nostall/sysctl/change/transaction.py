@@ -49,7 +49,7 @@ def commit(change: Change, target: Target, store: Path, command: str = "apply") 
         except (NostallError, OSError) as second:
             raise NostallError(f"{reason}. Putting things back failed too: {second}") from None
         if isinstance(error, (NostallError, OSError)):
-            failure = type(error) if isinstance(error, NostallError) else NostallError
+            failure = CheckFailedError if isinstance(error, CheckFailedError) else NostallError
             raise failure(f"{reason}. Everything was put back") from None
         raise
     snapshots.mark(saved, pending=False)
