@@ -90,6 +90,8 @@ def render(result: Result[Run]) -> list[RenderableType]:
 
 def verdict(result: Result[Run]) -> list[str]:
     budget_ns, tried = CalibrationSettings.of(result).budget_ns, trials(result["runs"])
+    if not tried:
+        return []
     budget = f"{show_ns(budget_ns)} on the {tables.clock(result)}"
     if chosen := best(tried, budget_ns):
         return [f"For stalls of at most {budget}: {COLLAPSE_LIMIT_KEY} = {chosen.limit}"]

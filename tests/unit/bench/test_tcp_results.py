@@ -190,6 +190,10 @@ def test_calibration_offers_no_limit_that_it_did_not_see_fit(run):
     assert calibration.best(calibration.trials(list(calibration.search(10**6, run))), 10**6) is None
 
 
+def test_a_calibration_interrupted_before_its_first_run_gives_no_advice(saved_result):
+    assert calibration.verdict(saved_result("tcp-calibration") | {"runs": []}) == []
+
+
 @pytest.fixture
 def asked(monkeypatch):
     """The settings that a command line leads to, or its complaint."""
