@@ -56,10 +56,8 @@ def _overridden(prediction: Prediction) -> Iterator[Finding]:
 def _changed_by_other_keys(prediction: Prediction) -> Iterator[Finding]:
     for path, step in prediction.boot.changed_by.items():
         if line := prediction.winner(path):
-            taken, usual = (
-                prediction.boot.values[path],
-                "Delete one of the lines, or set this one last.",
-            )
+            taken = prediction.boot.values[path]
+            usual = "Delete one of the lines, or set this one last."
             message = (
                 f"The kernel changes this key to {taken} when {step.line.place} then sets "
                 f"{names.dotted(step.path)}. {protections.remedy(path, line, taken, usual)}"
