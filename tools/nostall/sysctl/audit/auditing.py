@@ -88,7 +88,8 @@ def report(prediction: Prediction, target: Target | None = None) -> Report:
 def _settings(prediction: Prediction) -> dict[str, Setting]:
     host, boot = prediction.host, prediction.settled
     doubtful = {write.step.path for write in boot.writes if not write.outcome.certain}
-    doubtful.update(path for path, tuned in host.tuners.tuned.items() if "${" in tuned.value)
+    tuned = host.tuners.tuned.settings
+    doubtful.update(path for path in tuned if "${" in tuned[path].value)
     settings = {}
     for path in sorted(set(_paths(prediction))):
         winner = prediction.decider(path)

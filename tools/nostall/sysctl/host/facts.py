@@ -146,9 +146,9 @@ def read(target: Target, lines: Iterable[Line], *, whole_host: bool = True) -> H
         host = _with_installed_kernel(host, root, name, ask_patch=ask_patch)
     tuned = {
         path: given._replace(value=fallback.as_tuned_reads(given.value, host.patched is not False))
-        for path, given in services.tuned.items()
+        for path, given in services.tuned.settings.items()
     }
-    return host._replace(tuners=services._replace(tuned=tuned))
+    return host._replace(tuners=services._replace(tuned=services.tuned._replace(settings=tuned)))
 
 
 def _with_installed_kernel(host: Host, root: Root, name: str, *, ask_patch: bool) -> Host:
@@ -182,7 +182,7 @@ def _listing(version: Version, running: bool, paths: Iterable[str]) -> names.Lis
     if running:
         return functools.cache(live.listing)
     # Going through the whole catalogue takes longer than the rest of a usual audit.
-    starts = {_fixed_start(path) for path in (*paths, *_effects()) if names.is_pattern(path)}
+    starts = {_fixed_start(path) for path in (*paths, *keys.affected()) if names.is_pattern(path)}
     return names.listing_of(keys.paths_in(version, tuple(sorted(starts))))
 
 
@@ -190,15 +190,10 @@ def _fixed_start(pattern: str) -> str:
     return "/".join(re.split(r"[*?\[{]", pattern)[0].split("/")[:-1][:3])
 
 
-def _effects() -> list[str]:
-    """The patterns of keys that a write to another key also sets."""
-    return [names.to_path(name) for name in keys.affected() if "*" in name]
-
-
 def _match(paths: Collection[str], listing: names.Listing) -> dict[str, Sequence[str]]:
     patterns = [path for path in paths if names.is_pattern(path)]
     patterns += [choice for pattern in patterns for choice in names.alternatives(pattern)]
-    patterns += _effects()
+    patterns += keys.affected()
     return {pattern: names.expand(pattern, listing) for pattern in set(patterns)}
 
 

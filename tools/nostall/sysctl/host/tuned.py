@@ -26,10 +26,10 @@ class TunedValue(NamedTuple):
 
 
 class Profiles(NamedTuple):
-    settings: Mapping[str, TunedValue]
-    reapplies: bool  # whether TuneD then loads the files in /etc and /run once more
-    misplaced: Sequence[tuple[str, str]]  # a profile that is not found, and where it should be
-    not_reapplied: Sequence[str]  # patterns of keys that it then leaves out, from 2.27
+    settings: Mapping[str, TunedValue] = {}
+    reapplies: bool = False  # whether TuneD then loads the files in /etc and /run once more
+    misplaced: Sequence[tuple[str, str]] = ()  # a profile that is not found, and where it should be
+    not_reapplied: Sequence[str] = ()  # patterns of keys that it then leaves out, from 2.27
 
 
 Units = dict[str, dict[str, TunedValue]]

@@ -11,7 +11,7 @@ from nostall.sysctl.files import syntax
 from nostall.sysctl.files.root import NULL_DEVICE, Root
 from nostall.sysctl.files.syntax import Line
 from nostall.sysctl.host import tuned
-from nostall.sysctl.host.tuned import TunedValue
+from nostall.sysctl.host.tuned import Profiles
 from nostall.text import encode
 
 _UNITS = "/etc/systemd/system"
@@ -30,20 +30,17 @@ _KUBELET = {
 
 
 class Tuners(NamedTuple):
-    tuned: Mapping[str, TunedValue] = {}
-    # TuneD then loads the files in /etc and /run once more, after its profile.
-    tuned_reapplies: bool = False
+    tuned: Profiles = Profiles()
     bpftune: bool = False
-    misplaced_profiles: Sequence[tuple[str, str]] = ()
     ufw: Sequence[Line] = ()
     docker: Sequence[Line] = ()
     kubelet: Sequence[Line] = ()
-    tuned_excludes: Sequence[str] = ()
     kube_proxy: bool = False  # whether it is likely to run
 
     @property
     def paths(self) -> list[str]:
-        return [*self.tuned, *(line.path for line in (*self.ufw, *self.docker, *self.kubelet))]
+        lines = (*self.ufw, *self.docker, *self.kubelet)
+        return [*self.tuned.settings, *(line.path for line in lines)]
 
 
 def read(root: Root) -> Tuners:
@@ -62,8 +59,7 @@ def read(root: Root) -> Tuners:
     active = root.text("/etc/tuned/active_profile").split()
     if active and (root.has("/run/tuned/tuned.pid") or not is_off("tuned")):
         active += root.text("/etc/tuned/post_loaded_profile").split()
-        settings, reapplies, misplaced, excludes = tuned.read(root, active)
-        found = Tuners(settings, reapplies, found.bpftune, misplaced, tuned_excludes=excludes)
+        found = found._replace(tuned=tuned.read(root, active))
     if _variable(root, "/etc/ufw/ufw.conf", "ENABLED") in ("yes", "YES") and not is_off("ufw"):
         file = _variable(root, "/etc/default/ufw", "IPT_SYSCTL")
         found = found._replace(ufw=syntax.as_procps(file, encode(root.text(file))))

@@ -129,8 +129,9 @@ def table(version: Version) -> Mapping[str, Key]:
 
 
 def affected() -> set[str]:
-    """The names of the keys that a write to another can set."""
-    return {name for entry in _described().values() for name in entry.get("effects", ())}
+    """The patterns of keys that a write to another key also sets."""
+    names = (name for entry in _described().values() for name in entry.get("effects", ()))
+    return {name.replace(".", "/") for name in names if "*" in name}
 
 
 @functools.lru_cache(maxsize=1 << 15)

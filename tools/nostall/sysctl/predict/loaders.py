@@ -69,6 +69,11 @@ def procps(lines: Sequence[Line], matches: Mapping[str, Sequence[str]]) -> Plan:
     return Plan(steps, history)
 
 
+def in_turn(lines: Iterable[Line]) -> list[Step]:
+    """For a writer that knows no patterns."""
+    return [Step(line, line.path, line.value or "") for line in lines]
+
+
 def _as_spelled(match: str, pattern: Line) -> str:
     """To procps, a key's own line beats a pattern only if both have the same stray separators."""
     parts = iter(match.split("/"))

@@ -13,7 +13,7 @@ from nostall.sysctl.host import facts as hosts
 from nostall.sysctl.host.facts import Host, Target
 from nostall.sysctl.keys import values
 from nostall.sysctl.predict import loaders, service_writes, simulation
-from nostall.sysctl.predict.loaders import Plan, Step
+from nostall.sysctl.predict.loaders import Plan
 from nostall.sysctl.predict.service_writes import Rewrite
 from nostall.sysctl.predict.simulation import Result
 
@@ -28,13 +28,8 @@ class Prediction(NamedTuple):
     boot: Result  # after systemd-sysctl
     procps_plan: Plan
     procps: Result
-    after_services: Result | None = None
-    rewrites: Mapping[str, Rewrite] = {}  # the last service to write each key
-
-    @property
-    def settled(self) -> Result:
-        """What the host runs with once it has booted."""
-        return self.after_services or self.boot
+    settled: Result  # what the host runs with once it has booted
+    rewrites: Mapping[str, Rewrite]  # the last service to write each key
 
     def winner(self, path: str) -> Line | None:
         lines = self.plan.lines.get(path)
@@ -94,4 +89,4 @@ def _after_command_line(plan: Plan, given: Sequence[Line]) -> Plan:
     lines = dict(plan.lines)
     for line in reversed(given):
         lines[line.path] = [line, *lines.get(line.path, ())]
-    return Plan([*(Step(line, line.path, line.value or "") for line in given), *plan.steps], lines)
+    return Plan([*loaders.in_turn(given), *plan.steps], lines)

@@ -52,21 +52,17 @@ def _steps(boot: Result, sources: Sources, host: Host) -> Iterator[tuple[Writer,
     tuners = host.tuners
     groups: dict[Writer, Sequence[Step]] = {
         "ufw": loaders.procps(tuners.ufw, host.matches).steps,
-        "tuned": _plain(list(_profile(boot, host))),
-        "reload": _plain(list(_reloaded(sources, host))) if tuners.tuned_reapplies else (),
-        "docker": _plain(tuners.docker),
-        "kubelet": _plain(tuners.kubelet),
+        "tuned": loaders.in_turn(_profile(boot, host)),
+        "reload": loaders.in_turn(_reloaded(sources, host)) if tuners.tuned.reapplies else (),
+        "docker": loaders.in_turn(tuners.docker),
+        "kubelet": loaders.in_turn(tuners.kubelet),
     }
     return ((writer, step) for writer, steps in groups.items() for step in steps)
 
 
-def _plain(lines: Sequence[Line]) -> list[Step]:
-    return [Step(line, line.path, line.value or "") for line in lines]
-
-
 def _profile(boot: Result, host: Host) -> Iterator[Line]:
     """Less what only TuneD can work out, from a variable or a function."""
-    for path, (value, _, file, number) in host.tuners.tuned.items():
+    for path, (value, _, file, number) in host.tuners.tuned.settings.items():
         if bound := re.fullmatch(r"([<>])\s*(\d{1,20})", value):
             now = values.numbers(simulation.value_after(path, boot, host))
             if not now or (now[0] >= int(bound[2])) == (bound[1] == ">"):
@@ -81,7 +77,7 @@ def _reloaded(sources: Sources, host: Host) -> Iterator[Line]:
     for file in _reloaded_files(sources):
         for number, text in enumerate(syntax.LINE_END.split(syntax.text_of(file.content)), start=1):
             name, equals, value = (part.strip() for part in text.partition("="))
-            if any(fnmatch.fnmatchcase(name, each) for each in host.tuners.tuned_excludes):
+            if any(fnmatch.fnmatchcase(name, each) for each in host.tuners.tuned.not_reapplied):
                 continue
             if equals and name[:1].isalpha() and not names.is_pattern(path := names.to_path(name)):
                 yield Line(file.path, number, path, value)

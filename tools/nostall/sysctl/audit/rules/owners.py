@@ -30,7 +30,7 @@ _SERVICES = {
 
 def judge(prediction: Prediction) -> Iterator[Finding]:
     tuners = prediction.host.tuners
-    for file, folder in tuners.misplaced_profiles:
+    for file, folder in tuners.tuned.misplaced:
         message = f"This TuneD does not look here for its active profile. Move it to {folder}."
         yield about_file("never-read", file, message)
     for path, field in _KUBE_PROXY.items():
@@ -67,7 +67,7 @@ def _of_key(
             + protections.remedy(path, line, final, "Delete that line, or change it.")
         )
         yield "owned-by-tuned", message, False
-    elif tuned := host.tuners.tuned.get(path):
+    elif tuned := host.tuners.tuned.settings.get(path):
         wins = writer != "reload" and (not kept or "${" in tuned.value)
         remedy = "Keep the key in one place."
         if wins:
