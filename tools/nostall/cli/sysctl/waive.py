@@ -18,7 +18,7 @@ from nostall.sysctl.audit import auditing, waiver_matching, waivers
 from nostall.sysctl.audit.findings import CODES
 from nostall.sysctl.files import disk
 from nostall.sysctl.files.root import Root
-from nostall.sysctl.files.sources import File
+from nostall.sysctl.files.sources import File, read_or_empty
 from nostall.sysctl.host.facts import Target
 from nostall.text import printable
 
@@ -96,7 +96,7 @@ def waive(
 
 def _present(root: Root, out: Path | None) -> File:
     if out is None:
-        return waiver_matching.host_file(root)
+        return read_or_empty(root, waivers.HOST_FILE)
     return File(str(out)) if paths.is_stream(out) or not out.exists() else read_waivers(out)
 
 

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from nostall.sysctl.audit import rules, waivers
 from nostall.sysctl.audit.findings import CODES, Finding, about_file, gravest_first
-from nostall.sysctl.audit.waivers import BadWaiversError, Subject, Waiver
-from nostall.sysctl.files.root import Root
-from nostall.sysctl.files.sources import File
+from nostall.sysctl.audit.waivers import HOST_FILE, BadWaiversError, Subject, Waiver
+from nostall.sysctl.files.sources import read_or_empty
 from nostall.sysctl.host.facts import Target
 from nostall.sysctl.keys import names
 from nostall.sysctl.predict.prediction import Prediction
@@ -89,19 +88,10 @@ def unwaived(
     return list(dict.fromkeys(subjects))
 
 
-def host_file(root: Root) -> File:
-    try:
-        return File(waivers.HOST_FILE, root.read(waivers.HOST_FILE))
-    except (FileNotFoundError, NotADirectoryError):
-        return File(waivers.HOST_FILE)
-    except OSError as error:
-        return File(waivers.HOST_FILE, error=error)
-
-
 def _offered(prediction: Prediction, target: Target) -> tuple[list[Waiver], list[Finding]]:
     """A fault in a file that the user named stops the command. Any other is a finding."""
     offered = waivers.parse(target.waivers) if target.waivers else []
-    found = [] if target.waivers else [(waivers.parse, host_file(target.root))]
+    found = [] if target.waivers else [(waivers.parse, read_or_empty(target.root, HOST_FILE))]
     found += [(waivers.parse_embedded, file) for file in prediction.sources.loaded]
     faults = []
     for parse, file in found:

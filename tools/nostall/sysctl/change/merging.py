@@ -38,9 +38,7 @@ class _Block(NamedTuple):
 
 
 def present(root: Root) -> File:
-    file = sources.read_in(root, OWN_FILE)
-    if isinstance(file.error, (FileNotFoundError, NotADirectoryError)):
-        return File(OWN_FILE)
+    file = sources.read_or_empty(root, OWN_FILE)
     if file.error or syntax.wide_encoding(file.content):
         reason = file.error.strerror if file.error else "it is not UTF-8"
         raise NostallError(f"cannot add to {OWN_FILE} ({reason}). Correct that, or move it away")

@@ -187,6 +187,12 @@ def read_in(root: Root, path: str) -> File:
         return File(path, error=error)
 
 
+def read_or_empty(root: Root, path: str) -> File:
+    """For a file that is made when it is first added to."""
+    file = read_in(root, path)
+    return File(path) if isinstance(file.error, (FileNotFoundError, NotADirectoryError)) else file
+
+
 def _files_in(root: Root, folder: str) -> Iterator[File]:
     return (read_in(root, f"{folder}/{name}") for name in root.names_in(folder))
 
