@@ -69,14 +69,14 @@ def prepare(given: Sequence[File], target: Target, *, force: bool) -> Change:
     files = list(_file_changes(placed, target.root))
     if target.image:
         changeset.refuse(e for e in refused_lines.irreversible(alone) if e.line.file in asked)
-        return Change(files, [], {}, {}, told)
+        return Change(files, findings=told)
     steps = [
         step
         for step, _, absence in writes
         if absence in (None, "module", "unknown")
         and not _yields(step, _place(asked[step.line.file]), together)
     ]
-    return Change(files, *changeset.live_change(steps, alone.host), told)
+    return changeset.live_change(steps, alone.host)._replace(files=files, findings=told)
 
 
 def what_overrides(settings: Iterable[str], target: Target) -> list[Finding]:

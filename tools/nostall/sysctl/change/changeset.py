@@ -38,11 +38,11 @@ class FileChange(NamedTuple):
 
 
 class Change(NamedTuple):
-    files: Sequence[FileChange]
-    steps: Sequence[Step]
-    before: Mapping[str, str]  # every key that the steps can change
-    after: Mapping[str, str]
-    findings: Sequence[Finding]
+    files: Sequence[FileChange] = ()
+    steps: Sequence[Step] = ()
+    before: Mapping[str, str] = {}  # every key that the steps can change
+    after: Mapping[str, str] = {}
+    findings: Sequence[Finding] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -73,9 +73,7 @@ def refuse(found: Iterable[RefusedLine]) -> None:
         raise CheckFailedError(f"nothing was changed. {line}")
 
 
-def live_change(
-    wanted: Sequence[Step], host: Host
-) -> tuple[list[Step], dict[str, str], dict[str, str]]:
+def live_change(wanted: Sequence[Step], host: Host) -> Change:
     now = host.live or {}
     steps = []
     for step in sorted(wanted, key=lambda step: step.path != LIMIT):
@@ -97,10 +95,10 @@ def live_change(
             )
     after = {path: value for path, value in result.state.items() if now.get(path) is not None}
     if all(values.same(value, now[path] or "") for path, value in after.items()):
-        return [], {}, {}
+        return Change()
     touched = [*after, *(path for step in steps for path in also_touched(step.path))]
     before = {path: value for path, value in live.read_all(touched).items() if value is not None}
-    return [write.step for write in result.writes if not write.outcome.error], before, after
+    return Change((), [w.step for w in result.writes if not w.outcome.error], before, after)
 
 
 def _obstacle(step: Step, host: Host) -> str | None:

@@ -11,7 +11,6 @@ from pathlib import Path
 from nostall.errors import CheckFailedError, NostallError
 from nostall.progress import say
 from nostall.sysctl.change import snapshots, transaction
-from nostall.sysctl.change.snapshots import Snapshot
 from nostall.sysctl.host.facts import Target
 from nostall.text import printable
 
@@ -38,7 +37,7 @@ def sole_writer(
     with snapshots.holding(_store(target)) as store:
         if (last := snapshots.newest(store)) and snapshots.is_pending(last):
             say("An earlier apply, fix or undo was interrupted, and is taken back first.")
-            show(take_back(last, target, force=False))
+            show(_take_back(last, target, force=False))
         yield store
 
 
@@ -53,28 +52,13 @@ def undo(target: Target, *, force: bool, dry_run: bool = False) -> list[str]:
     if os.path.isdir(folder := _store(target)):  # noqa: PTH112 (it may be closed to us)
         with snapshots.holding(folder) as store:
             if last := snapshots.newest(store):
-                return (_rehearse if dry_run else take_back)(last, target, force=force)
+                return _take_back(last, target, force=force, dry_run=dry_run)
     require_root(target)
     return []
 
 
-def take_back(saved: Path, target: Target, *, force: bool) -> list[str]:
+def _take_back(saved: Path, target: Target, *, force: bool, dry_run: bool = False) -> list[str]:
     """The caller holds the lock."""
-    snapshot = _usable(saved, target, force)
-    steps = list(transaction.describe_undo(snapshot, target))
-    transaction.restore(saved, target)
-    return [*steps, printable(f"Took back the {snapshot.command} of {snapshot.time}.")]
-
-
-def _rehearse(saved: Path, target: Target, *, force: bool) -> list[str]:
-    snapshot = _usable(saved, target, force)
-    return [
-        *transaction.describe_undo(snapshot, target, in_full=True),
-        printable(f"Dry run: the {snapshot.command} of {snapshot.time} was not taken back."),
-    ]
-
-
-def _usable(saved: Path, target: Target, force: bool) -> Snapshot:
     snapshot = snapshots.load(saved)
     if not force and (edited := list(transaction.edited_since(snapshot, target))):
         raise CheckFailedError(
@@ -84,4 +68,9 @@ def _usable(saved: Path, target: Target, force: bool) -> Snapshot:
                 f"{target.command('undo', '--force')}. Or delete {saved} to leave it so"
             )
         )
-    return snapshot
+    steps = list(transaction.describe_undo(snapshot, target, in_full=dry_run))
+    what = printable(f"the {snapshot.command} of {snapshot.time}")
+    if dry_run:
+        return [*steps, f"Dry run: {what} was not taken back."]
+    transaction.restore(saved, target)
+    return [*steps, f"Took back {what}."]

@@ -56,14 +56,12 @@ class Chooser(NamedTuple):
     def _all_but(self, start: Survey, barred: Collection[Repair]) -> tuple[Survey, list[Repair]]:
         survey = start
         made: list[Repair] = []
-        while True:
-            draft, more = repairs.step(
-                survey, lambda each: each not in barred, guess=self.guess, may_link=self.may_link
-            )
-            if not more:
-                return survey, list(dict.fromkeys(made))
-            survey = self.survey(draft)
-            made += more
+        while step := repairs.step(
+            survey, lambda each: each not in barred, guess=self.guess, may_link=self.may_link
+        ):
+            survey = self.survey(step.draft)
+            made += step.repairs
+        return survey, list(dict.fromkeys(made))
 
     def _harm(self, start: Survey, *barred: Collection[Repair]) -> list[Finding]:
         return self._all_but(start, set[Repair]().union(*barred))[0].faults_beyond(start)

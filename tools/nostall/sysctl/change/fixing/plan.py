@@ -21,7 +21,6 @@ from nostall.sysctl.change.fixing.surveys import LINK, LINK_TARGET, Draft
 from nostall.sysctl.files import disk, sources
 from nostall.sysctl.files.root import NULL_DEVICE, Root
 from nostall.sysctl.host.facts import Target
-from nostall.sysctl.predict.loaders import Step
 from nostall.text import printable
 
 # An upgrade, or the next boot, would undo a repair there.
@@ -81,10 +80,9 @@ def prepare(
         of_others = _alone(others, target, guess, consent)
         left += _faults(of_others)
 
-    plan = Plan(Change([], [], {}, {}, []), of_host, of_others, left, sorted(packaged), foreign)
-    files = [file for outcome in plan.outcomes for file in _file_changes(outcome, root)]
-    live = _live_change(of_host) if now and of_host else ([], {}, {})
-    return plan._replace(change=Change(files, *live, []))
+    files = [file for each in (of_host, of_others) if each for file in _file_changes(each, root)]
+    live = _live_change(of_host) if now and of_host else Change()
+    return Plan(live._replace(files=files), of_host, of_others, left, sorted(packaged), foreign)
 
 
 def for_stream(
@@ -96,7 +94,7 @@ def for_stream(
     outcome = _alone({name: content}, target, guess, consent)
     mended = outcome.after.draft.contents[name]
     files = [FileChange(name, disk.Entry(content), mended)] if mended != content else []
-    return Plan(Change(files, [], {}, {}, []), None, outcome, _faults(outcome)), mended
+    return Plan(Change(files), None, outcome, _faults(outcome)), mended
 
 
 def _not_a_sysctl_file(name: str, kind: str) -> CheckFailedError:
@@ -160,7 +158,7 @@ def _file_changes(outcome: Outcome, root: Root) -> Iterator[FileChange]:
         yield FileChange(LINK, None, b"", LINK_TARGET)
 
 
-def _live_change(outcome: Outcome) -> tuple[list[Step], dict[str, str], dict[str, str]]:
+def _live_change(outcome: Outcome) -> Change:
     old, new = outcome.before.prediction.settled, outcome.after.prediction.settled
     changed = {path for path, value in new.values.items() if old.values.get(path) != value}
     steps = [w.step for w in new.writes if w.step.path in changed and not w.outcome.error]

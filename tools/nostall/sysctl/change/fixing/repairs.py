@@ -47,38 +47,34 @@ class _Faulty(NamedTuple):
     findings: list[Finding]
 
 
-def step(survey: Survey, allowed: Allowed, *, guess: bool, may_link: bool) -> Step:
+def step(survey: Survey, allowed: Allowed, *, guess: bool, may_link: bool) -> Step | None:
     """One kind of repair, since each can change what the audit says of the next."""
-    kinds: tuple[Callable[[], Step], ...] = (
-        lambda: _whole_files(survey, allowed),
-        lambda: _edited(survey.draft, _mends(survey, guess), allowed),
-        lambda: _link(survey, may_link and allowed(Repair(LINK))),
-        lambda: _edited(survey.draft, _disablings(survey), allowed),
+    return (
+        _whole_files(survey, allowed)
+        or _edited(survey.draft, _mends(survey, guess), allowed)
+        or (_link(survey) if may_link and allowed(Repair(LINK)) else None)
+        or _edited(survey.draft, _disablings(survey), allowed)
     )
-    for kind in kinds:
-        if (done := kind()).repairs:
-            break
-    return done
 
 
-def _whole_files(survey: Survey, allowed: Allowed) -> Step:
+def _whole_files(survey: Survey, allowed: Allowed) -> Step | None:
     contents, made = dict(survey.draft.contents), []
     for file, content in contents.items():
         codes = {f.code for f in survey.findings if survey.real.get(f.file) == file}
         if (new := line_repairs.readable(content, codes)) != content and allowed(Repair(file)):
             contents[file] = new
             made.append(Repair(file))
-    return Step(survey.draft._replace(contents=contents), made)
+    return Step(survey.draft._replace(contents=contents), made) if made else None
 
 
-def _link(survey: Survey, allowed: bool) -> Step:
+def _link(survey: Survey) -> Step | None:
     unread = survey.real.get(SYSCTL_CONF) in survey.draft.contents and any(
         (finding.code, finding.file) == ("loaders-disagree", SYSCTL_CONF)
         for finding in survey.findings
     )
-    if allowed and unread and not survey.draft.linked:
+    if unread and not survey.draft.linked:
         return Step(survey.draft._replace(linked=True), [Repair(LINK)])
-    return Step(survey.draft, [])
+    return None
 
 
 def _faulty_lines(survey: Survey) -> Iterator[_Faulty]:
@@ -145,7 +141,7 @@ def _disablings(survey: Survey) -> Iterator[_Edit]:
                 break
 
 
-def _edited(draft: Draft, edits: Iterator[_Edit], allowed: Allowed) -> Step:
+def _edited(draft: Draft, edits: Iterator[_Edit], allowed: Allowed) -> Step | None:
     pieces: dict[str, list[str]] = {}  # each line, then its end
     made = []
     for repair, number, lines in edits:
@@ -157,4 +153,4 @@ def _edited(draft: Draft, edits: Iterator[_Edit], allowed: Allowed) -> Step:
             pieces[repair.file][2 * (number - 1)] = ending.join(lines)
             made.append(repair)
     changed = {file: encode("".join(parts)) for file, parts in pieces.items()}
-    return Step(draft._replace(contents={**draft.contents, **changed}), made)
+    return Step(draft._replace(contents={**draft.contents, **changed}), made) if made else None
