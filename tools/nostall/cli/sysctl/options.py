@@ -40,8 +40,7 @@ def parsed_by(parse: Callable[[str], object]) -> Callable[[Any, Any, str | None]
     def callback(context: Any, parameter: Any, text: str | None) -> object:
         if text is None:
             return None
-        if context:
-            as_typed(context)[parameter.opts[0]] = text
+        as_typed(context)[parameter.opts[0]] = text
         try:
             return parse(text)
         except NostallError as error:

@@ -181,7 +181,9 @@ def _loading(
         '  [ "$now" = "$2" ] || fail "/proc/sys/$1 reads back as $now, not $2"',
         "}",
         f"cp {' '.join(f'{LOCAL_FOLDER}/{name}' for name in installed)} {state}/new",
-        *(_large_buffers() if len(loaded) > len(installed) else _renewing()),
+        *(_large_buffers() if len(loaded) > len(installed) else ()),
+        # In any case, since a file that was replaced may have had large buffers.
+        f"[ ! -e {fallback.SCRIPT} ] || sh {fallback.SCRIPT}",
         f"errors=$({load} 2>&1 >/dev/null) || errors=${{errors:-failed}}",
         f'[ -z "$(printf %s "$errors"{excused})" ] || fail "$errors"',
         *(
@@ -190,11 +192,6 @@ def _loading(
             if item.reads_back
         ),
     ]
-
-
-def _renewing() -> list[str]:
-    """A file that was replaced may have had large buffers."""
-    return [f"[ ! -e {fallback.SCRIPT} ] || sh {fallback.SCRIPT}"]
 
 
 def _large_buffers() -> Iterator[str]:
@@ -206,4 +203,3 @@ def _large_buffers() -> Iterator[str]:
         yield from fallback.shipped(place).expandtabs(2).splitlines()
         yield "END"
     yield f"ln -sf {fallback.UNIT} {fallback.ENABLED} || fail 'cannot enable {fallback.UNIT}'"
-    yield from _renewing()
