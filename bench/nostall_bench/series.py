@@ -24,3 +24,7 @@ class Series:
     variant: str
     metric: Metric
     values: Sequence[float]
+
+    @property
+    def title(self) -> str:
+        return f"{self.row}: {self.metric.name}"

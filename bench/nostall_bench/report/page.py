@@ -2,7 +2,7 @@
 """One page for several results, with nothing to fetch and no script."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import jinja2
 from rich.console import RenderableType
@@ -20,10 +20,6 @@ def _block(part: RenderableType) -> dict[str, object]:
         return {"text": terminal.as_text([part], TEXT_WIDTH)}
     rows = zip(*(column.cells for column in part.columns), strict=True)
     return {"headings": [column.header for column in part.columns], "rows": list(rows)}
-
-
-def _grouped(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[dict[str, object]]:
-    return [_block(part) for part in tables.by_figure(headings, rows)]
 
 
 def _is_brief(setting: object) -> bool:
@@ -49,11 +45,9 @@ def _section(view: View) -> dict[str, object]:
         ],
         "tally": comparison.tally(compared),
         "grounds": comparison.grounds(compared, instructions) if compared else [],
-        "comparisons": _grouped(tables.COMPARISON_HEADINGS, map(tables.comparison_row, compared)),
+        "comparisons": [_block(part) for part in tables.of_comparisons(compared)],
         "few_comparisons": len(compared) <= terminal.MOST_ROWS,
-        "series": _grouped(
-            tables.SERIES_HEADINGS, map(tables.series_row, view.reworded(view.series))
-        ),
+        "series": [_block(part) for part in tables.of_series(view.reworded(view.series))],
         "details": [_block(part) for part in view.tables if part],
         "facts": {"file": view.path.name, "started": saved["started"]}
         | dict(saved["environment"])
@@ -64,9 +58,8 @@ def _section(view: View) -> dict[str, object]:
 def render(shown: Sequence[View]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(resources.text("nostall_bench.report", "page.html"))
-    warnings = views.mismatches(shown)
     return template.render(
         sections=[_section(view) for view in shown],
-        warnings=warnings,
+        warnings=views.mismatches(shown),
         emulated=[tables.is_emulated(view.result) for view in shown],
     )

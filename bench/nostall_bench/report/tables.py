@@ -64,40 +64,36 @@ def medians(series: Iterable[Series]) -> dict[tuple[str, Metric], float]:
     return {(each.variant, each.metric): statistics.median(each.values) for each in series}
 
 
-def interval(estimate: stats.Estimate, unit: str = "") -> str:
+def interval(estimate: stats.Estimate, unit: str) -> str:
     if not estimate.interval:
         return "too few runs"
     return " to ".join(dict.fromkeys(map(show_number, estimate.interval))) + unit
 
 
-SERIES_HEADINGS = ("Case", "Figure", "With", "Median", "95% interval", "Runs")
-COMPARISON_HEADINGS = ("Case", "Figure", "Compared", "Ratio", "Interval", "Runs", "Verdict")
+def of_series(series: Iterable[Series]) -> list[RenderableType]:
+    rows = []
+    for each in series:
+        found, unit = stats.median_of(each.values), f" {each.metric.unit}"
+        figures = show_number(found.median) + unit, interval(found, unit), str(found.n)
+        rows.append((each.title, each.variant, *figures))
+    return by_row(("With", "Median", "95% interval", "Runs"), rows)
 
 
-def series_row(series: Series) -> tuple[str, ...]:
-    found, unit = stats.median_of(series.values), f" {series.metric.unit}"
-    figures = show_number(found.median) + unit, interval(found, unit), str(found.n)
-    return series.row, series.metric.name, series.variant, *figures
-
-
-def comparison_row(compared: Comparison) -> tuple[str, ...]:
-    old, new, ratio = compared.old, compared.new, compared.ratio
-    variants = " against ".join(dict.fromkeys((new.variant, old.variant)))
-    figures = f"{show_number(ratio.median)}x", interval(ratio, "x"), str(ratio.n)
-    return new.row, new.metric.name, variants, *figures, compared.verdict
+def of_comparisons(compared: Iterable[Comparison]) -> list[RenderableType]:
+    rows = []
+    for each in compared:
+        variants = " against ".join(dict.fromkeys((each.new.variant, each.old.variant)))
+        ratio = f"{show_number(each.ratio.median)}x", interval(each.ratio, "x"), str(each.ratio.n)
+        rows.append((each.new.title, variants, *ratio, each.verdict))
+    return by_row(("Compared", "Ratio", "Interval", "Runs", "Verdict"), rows)
 
 
 def by_row(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[RenderableType]:
-    """A table for each value of the first column, which would not fit beside the others."""
+    """A table for each value of the first cell, which would not fit beside the headed ones."""
     groups: dict[str, list[Sequence[str]]] = {}
     for name, *rest in rows:
         groups.setdefault(name, []).append(rest)
-    return [part for name, lines in groups.items() for part in (name, table(headings[1:], lines))]
-
-
-def by_figure(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[RenderableType]:
-    """As `by_row`, for the first two columns."""
-    return by_row(headings[1:], ((f"{row}: {figure}", *rest) for row, figure, *rest in rows))
+    return [part for name, lines in groups.items() for part in (name, table(headings, lines))]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -42,7 +42,7 @@ def _comparisons(
         "",
         " ".join([f"Comparisons: {comparison.tally(compared)}.", *grounds]),
         "",
-        *tables.by_figure(tables.COMPARISON_HEADINGS, map(tables.comparison_row, listed)),
+        *tables.of_comparisons(listed),
     ]
 
 
@@ -53,7 +53,7 @@ def show(view: View, everything: bool = False) -> None:
     parts += ["", *view.tables]
     listed = view.reworded(each for each in view.series if everything or len(each.values) > 1)
     if listed and (everything or len(listed) <= MOST_ROWS):
-        parts += ["", *tables.by_figure(tables.SERIES_HEADINGS, map(tables.series_row, listed))]
+        parts += ["", *tables.of_series(listed)]
     compared = view.reworded_comparisons(view.comparisons)
     parts += _comparisons(compared, comparison.counts_instructions(view.result), everything)
     text = as_text([*parts, "", *view.verdict])
@@ -63,7 +63,7 @@ def show(view: View, everything: bool = False) -> None:
 def _lacking(side: str, series: Sequence[Series]) -> list[str]:
     variants: dict[str, list[str]] = {}
     for each in series:
-        variants.setdefault(f"{each.row}: {each.metric.name}", []).append(each.variant)
+        variants.setdefault(each.title, []).append(each.variant)
     lines = [f"  {figure} with {', '.join(names)}" for figure, names in variants.items()]
     return [f"Not compared, as the {side} result lacks them:", *lines] if lines else []
 

@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """All that can be said of a saved result, before it is printed or drawn."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from rich.console import RenderableType
 
@@ -34,26 +32,9 @@ class View:
     series: list[Series]
     comparisons: list[Comparison]
     tables: list[RenderableType]
-
-    @property
-    def _summary(self) -> harness.Summary[Any]:
-        return harness.every()[self.result["harness"]].summary
-
-    @property
-    def words(self) -> Words:
-        return self._summary.words
-
-    @functools.cached_property
-    def cases(self) -> Mapping[str, str]:
-        return self._summary.cases(self.result)
-
-    @property
-    def terms(self) -> list[Term]:
-        return [
-            *self.words.needed_for(self.series),
-            *self._summary.case_terms(self.result),
-            *tables.clock_terms(self.result),
-        ]
+    words: Words
+    cases: Mapping[str, str]
+    terms: list[Term]
 
     def reworded(self, series: Iterable[Series]) -> list[Series]:
         return [self.words.of(each, self.cases) for each in series]
@@ -85,6 +66,9 @@ def of(saved: AnyResult, path: Path) -> View:
         series,
         comparison.within(saved, series, summary.pairs),
         summary.tables(saved),
+        summary.words,
+        summary.cases(saved),
+        [*summary.words.needed_for(series), *summary.case_terms(saved), *tables.clock_terms(saved)],
     )
 
 

@@ -79,10 +79,7 @@ def calibrate(settings: CalibrationSettings) -> Batches[Run]:
 
 def render(result: Result[Run]) -> list[RenderableType]:
     rows = [
-        (
-            f"{each.limit} bytes",
-            *(show_ns(ns) if ns else "-" for ns in (each.whole_ns, each.slice_ns)),
-        )
+        (f"{each.limit} bytes", show_ns(each.whole_ns or None), show_ns(each.slice_ns or None))
         for each in trials(result["runs"])
     ]
     return [tables.table(("Limit", "Stall at the limit", "Stall above it"), rows)]

@@ -45,10 +45,6 @@ class _OwnFields(TypedDict):
     interval: list[float | None]
 
 
-def _notes(result: Result[Run]) -> list[str]:
-    return [printable(note) for note in schema.read(_OwnFields, result)["notes"]]
-
-
 def check(result: Result[Run]) -> None:
     schema.read(_OwnFields, result)
 
@@ -69,7 +65,7 @@ def sentences(result: Result[Run]) -> list[str]:
     return [
         *(verdict.sentences(verdict.answer(runs, figure), figure) if runs else ()),
         *(printable(f"The change: {line}") for line in TrialSettings.of(result).change),
-        *_notes(result),
+        *map(printable, schema.read(_OwnFields, result)["notes"]),
     ]
 
 

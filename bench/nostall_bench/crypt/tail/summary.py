@@ -86,7 +86,7 @@ def render(result: Result[Run]) -> list[RenderableType]:
         figure = f"{show_number(median(each.values)).removesuffix('.0')} {each.metric.unit}"
         found.setdefault((each.row, each.metric.name), {})[each.variant] = figure
     lines = [(*key, *(line.get(name, "-") for name in variants)) for key, line in found.items()]
-    return tables.by_row(("Case", "Figure", *variants), lines)
+    return tables.by_row(("Figure", *variants), lines)
 
 
 def verdict(result: Result[Run]) -> list[str]:

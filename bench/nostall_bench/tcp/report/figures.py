@@ -34,8 +34,8 @@ class Figures:
     goodputs: Sequence[float]
     ns_per_byte: float | None
     # Files of nostall 0.1.0 have neither.
-    bystander_wake_ns: int | None = None
-    bystander_lost: int | None = None
+    bystander_wake_ns: int | None
+    bystander_lost: int | None
 
     @property
     def goodput_mbit(self) -> float | None:

@@ -33,12 +33,10 @@ def _lost(cell: Figures) -> str:
 
 
 SECTIONS: dict[str, Callable[[Figures], str]] = {
-    "The longest stall, while the buffer held more than the limit": lambda f: show_ns(
-        f.above_ns or None
-    ),
-    "The longest stall, while it held no more": lambda f: show_ns(f.within_ns or None),
-    "Another flow's worst wait": lambda f: show_ns(f.bystander_ns or None),
-    "Its worst wait for the CPU alone": lambda f: show_ns(f.bystander_wake_ns or None),
+    "The longest stall, while the buffer held more than the limit": lambda f: show_ns(f.above_ns),
+    "The longest stall, while it held no more": lambda f: show_ns(f.within_ns),
+    "Another flow's worst wait": lambda f: show_ns(f.bystander_ns),
+    "Its worst wait for the CPU alone": lambda f: show_ns(f.bystander_wake_ns),
     "Its packets lost in the CPU's full backlog, each of which costs it 200 ms": _lost,
     "Throughput": lambda f: _number(f.goodput_mbit, ".0f", "Mb/s"),
     "Throughput of the slowest run": lambda f: _number(
@@ -47,7 +45,7 @@ SECTIONS: dict[str, Callable[[Figures], str]] = {
     "Packets collapsed": lambda f: _count(f, f.collapsed),
     "Slices": lambda f: _count(f, f.slices),
     "Packets dropped": lambda f: _count(f, f.drops),
-    "The stall on a hostile peer's last packet": lambda f: show_ns(f.last_segment_ns or None),
+    "The stall on a hostile peer's last packet": lambda f: show_ns(f.last_segment_ns),
 }
 
 
@@ -71,13 +69,13 @@ def _setup(result: Result[Run]) -> list[RenderableType]:
     ]
 
 
+def _calm(rows: Rows) -> list[str]:
+    return [case for case, row in rows.items() if not any(f.overflowed for f in row.values())]
+
+
 def _notes(rows: Rows) -> list[RenderableType]:
     groups = {
-        "Nothing collapsed, so the limit plays no part": [
-            case
-            for case, columns in rows.items()
-            if not any(f.overflowed for f in columns.values())
-        ],
+        "Nothing collapsed, so the limit plays no part": _calm(rows),
         "Times are the longest of several runs, and the rest are medians": [
             case for case, columns in rows.items() if any(f.runs > 1 for f in columns.values())
         ],
@@ -96,7 +94,7 @@ def _profiles(result: Result[Run], cases: Mapping[str, str]) -> list[RenderableT
             cpu = f"{max(run['held_by']['cpu'] for run in runs):.0%}"
             measured = f"{goodput:.0f} Mb/s", cpu, " or ".join(sorted(causes))
             lines.append((cases[name], WORDS.variant(column), *measured))
-    return ["", *tables.by_row(("Case", "With", "Throughput", "CPU", "Held down by"), lines)]
+    return ["", *tables.by_row(("With", "Throughput", "CPU", "Held down by"), lines)]
 
 
 def render(result: Result[Run]) -> list[RenderableType]:
@@ -154,7 +152,7 @@ def verdict(result: Result[Run]) -> list[str]:
             if column in rows[name]
         )
         lines += [f"The longest stall is {times} ({cases[name]}; {clock})."] if times else []
-    if lines and (calm := [n for n in rows if not any(f.overflowed for f in rows[n].values())]):
+    if lines and (calm := _calm(rows)):
         lines.append(
             f"In {len(calm)} of the {len(rows)} cases nothing collapsed, so the patch had "
             "nothing to do."
