@@ -4,13 +4,13 @@
 import contextlib
 import random
 import socket
-import struct
 import threading
 import time
 from collections.abc import Callable
 
 from nostall_bench.flows.cases import Case
 from nostall_bench.flows.planting import AMPLE, BYSTANDER
+from nostall_bench.net import daemon
 
 SO_MAX_PACING_RATE = 47
 SHORT_BYTES = 60_000
@@ -32,9 +32,7 @@ def _take(connection: socket.socket, size: int) -> None:
 
 
 def listen(case: Case, address: tuple[str, int]) -> socket.socket:
-    listener = socket.create_server(
-        address, family=socket.AF_INET6 if case.ipv6 else socket.AF_INET
-    )
+    listener = daemon.listen(*address)
     for kind, option, value in (
         ("SO_SNDBUF", socket.SO_SNDBUF, case.small_buffer // 2),
         ("wmem_max", socket.SO_SNDBUF, AMPLE),
@@ -51,7 +49,7 @@ def serve(case: Case, listener: socket.socket) -> None:
             connection.sendall(_DATA[:SHORT_BYTES])
     connection = listener.accept()[0]
     # When this process is killed, what it has queued must not flow on into the next case.
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, daemon.RESET_ON_CLOSE)
     if case.kind in ("conversation", "idle-restart"):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with contextlib.suppress(ConnectionError):

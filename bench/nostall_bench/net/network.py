@@ -4,8 +4,10 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from nostall import process
 from nostall_bench.run import leftovers
@@ -33,6 +35,10 @@ class Namespace:
     def run(self, *words: process.Argument, stdin: str = "") -> str:
         return process.run(*self.command(*words), stdin=stdin)
 
+    def python(self, *words: process.Argument) -> Any:
+        """The JSON that one of our programs prints there."""
+        return json.loads(self.run(sys.executable, "-P", *words))
+
     def ip(self, *commands: str) -> None:
         process.run("ip", "-netns", self.name, "-batch", "-", stdin="\n".join(commands) + "\n")
 
@@ -55,10 +61,11 @@ class Network:
     router: Namespace
     receiver: Namespace
 
-    def provoke(self) -> None:
+    def provoke(self, features: Sequence[str] = ("tso", "gso", "sg")) -> None:
         """Make each packet cost the receiver more memory than its window allowed for."""
         self.sender.ip("link set eth0 gso_max_segs 1")
-        self.sender.run("ethtool", "--features", "eth0", "tso", "off", "gso", "off", "sg", "off")
+        switches = (word for feature in features for word in (feature, "off"))
+        self.sender.run("ethtool", "--features", "eth0", *switches)
 
     def use_jumbo_frames(self) -> None:
         """veth would pass 64 KiB packets whole, whatever the MTU. A wire does not."""

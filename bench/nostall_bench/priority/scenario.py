@@ -3,10 +3,8 @@
 
 import contextlib
 import importlib.util
-import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -85,11 +83,11 @@ def _run_variant(settings: PrioritySettings, variant: str) -> Run:
         network.sender.run("tc", "qdisc", "add", "dev", "eth0", "root", qdisc)
         tuning.tune(network.sender, own)
         with _nginx(network.sender):
-            output = network.receiver.run(
-                *(sys.executable, "-P", transfer.source("nostall_bench.priority", "client.py")),
+            seen = network.receiver.python(
+                transfer.source("nostall_bench.priority", "client.py"),
                 *(SENDER_ADDRESS, PORT, BULK_STREAMS, settings.lead_seconds),
             )
-    run: Run = {"variant": variant, "sysctls": values} | json.loads(output)
+    run: Run = {"variant": variant, "sysctls": values} | seen
     return run
 
 

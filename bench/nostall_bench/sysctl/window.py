@@ -29,9 +29,7 @@ def measure(sized: Sizing, packets: str, seconds: int) -> tuple[int, float]:
         for end in (network.sender, network.receiver):
             end.run("sysctl", "--ignore", *own)
         if features := PACKETS[packets]:
-            network.sender.ip("link set eth0 gso_max_segs 1")
-            switches = (word for feature in features for word in (feature, "off"))
-            network.sender.run("ethtool", "--features", "eth0", *switches)
+            network.provoke(features)
         return _transfer(network, seconds)
 
 

@@ -3,16 +3,17 @@
 
 from dataclasses import fields
 
+from nostall_bench import schema
 from nostall_bench.harness import CannotContinueError
 from nostall_bench.records import Result
 from nostall_bench.tcp.rows import Row
 from nostall_bench.tcp.runs import Run
-from nostall_bench.tcp.settings import TcpSettings
+from nostall_bench.tcp.settings import Cell, TcpSettings
 
 
 def resume(asked: TcpSettings, earlier: Result[Run]) -> tuple[TcpSettings, TcpSettings]:
     planned = TcpSettings.of(earlier).cells
-    done = TcpSettings.from_json([run["cell"] for run in earlier["runs"]]).cells
+    done = schema.read(list[Cell], [run["cell"] for run in earlier["runs"]], "cells")
     known = {field.name for field in fields(Row)}
     if any(run["cell"]["row"].keys() - known for run in earlier["runs"]):
         raise CannotContinueError("a later release wrote it")

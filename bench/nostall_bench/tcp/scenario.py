@@ -35,6 +35,13 @@ def missing_columns() -> dict[str, str]:
     return missing
 
 
+def limit_of(column: str, limit: int) -> dict[str, int]:
+    """The patch's sysctl for a column, if this kernel has it."""
+    if "ours" in missing_columns():
+        return {}
+    return {profiles.COLLAPSE_LIMIT_KEY: limit if column == "ours" else 0}
+
+
 def in_batches(columns: Collection[str], runs: Iterable[Run]) -> Batches[Run]:
     # First a batch without runs, so that a wrong machine is refused before any work.
     yield [], {name: why for name, why in missing_columns().items() if name in columns}
@@ -106,9 +113,7 @@ def _tune(end: Namespace, cell: Cell) -> None:
         values["net.ipv4.tcp_adv_win_scale"] = cell.row.win_scale
     if cell.column == "before":
         values |= tuning.BEFORE
-    if "ours" not in missing_columns():
-        values[profiles.COLLAPSE_LIMIT_KEY] = cell.limit if cell.column == "ours" else 0
-    tuning.tune(end, values)
+    tuning.tune(end, values | limit_of(cell.column, cell.limit))
 
 
 def _sysctls(end: Namespace) -> dict[str, str]:

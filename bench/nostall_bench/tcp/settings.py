@@ -54,10 +54,6 @@ class TcpSettings(Settings):
             ]
         )
 
-    @classmethod
-    def from_json(cls, cells: Sequence[object]) -> "TcpSettings":
-        return cls(schema.read(list[Cell], cells, "cells"))
-
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
         return sum(cell.column not in skipped for cell in self.cells)
 

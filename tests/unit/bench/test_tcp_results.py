@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from nostall.cli.bench import common
 from nostall.cli.bench.group import bench
 from nostall.errors import NostallError
-from nostall_bench import result
+from nostall_bench import result, schema
 from nostall_bench.run.journal import Journal
 from nostall_bench.tcp import bottleneck, calibration
 from nostall_bench.tcp.report.figures import figures, goodput_mbit
@@ -220,4 +220,4 @@ def test_a_bad_budget_is_refused(asked, text):
 def test_a_changed_row_gets_another_name(asked):
     settings = asked("--row=provoked-137", "--rtt-ms=20", "--cycles=3", "--column=ours")
     assert [cell.name for cell in settings.cells] == ["provoked-137 rtt_ms=20.0/ours/1"]
-    assert TcpSettings.from_json(**json.loads(json.dumps(asdict(settings)))) == settings
+    assert schema.read(TcpSettings, json.loads(json.dumps(asdict(settings)))) == settings

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the tail workload can be asked to run, and a run of it."""
 
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NotRequired, TypedDict
@@ -17,6 +16,7 @@ SLOW_MIB_PER_SECOND = 50
 @dataclass(frozen=True)
 class TailSettings(Settings):
     harness: ClassVar[str] = "crypt-tail"
+    footprint: ClassVar[str] = "makes disks in memory, mounts volumes on them, and loads the CPUs"
     amounts: ClassVar[Collection[str]] = ("rounds", "variants")
 
     variants: Sequence[str] = ("default", "no-workqueue", *OURS)
@@ -25,13 +25,9 @@ class TailSettings(Settings):
     bulk_mib: int = 192
     rounds: int = 1
 
-    @property
-    def footprint(self) -> str:
-        return "makes disks in memory, mounts volumes on them, and loads the CPUs"
-
     def planned_runs(self, cpus: int, skipped: Collection[str]) -> int:
-        cells = itertools.product(self.disks, self.writers, set(self.variants) - set(skipped))
-        return len(list(cells)) * self.rounds
+        variants = set(self.variants) - set(skipped)
+        return len(self.disks) * len(self.writers) * len(variants) * self.rounds
 
     @property
     def load_seconds(self) -> int:

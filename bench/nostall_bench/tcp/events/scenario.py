@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Running each event in namespaces of its own."""
 
-import json
 import re
-import sys
 from collections import Counter
 from dataclasses import asdict
 from typing import cast
@@ -12,7 +10,6 @@ from nostall import process, resources
 from nostall.errors import NostallError
 from nostall.proc import ram
 from nostall.progress import say
-from nostall.sysctl.files import profiles
 from nostall.trace import bpftrace
 from nostall_bench.net import network, tuning
 from nostall_bench.net.network import Namespace
@@ -28,7 +25,7 @@ from nostall_bench.tcp.events.settings import (
     round_trip_seconds,
 )
 from nostall_bench.tcp.rows import MIB
-from nostall_bench.tcp.scenario import missing_columns
+from nostall_bench.tcp.scenario import limit_of, missing_columns
 
 TIMED = ("tcp_v4_do_rcv", "tcp_write_timer_handler", "tcp_close")
 # The sender's two, the receiver's with its overhead, and room to spare.
@@ -47,16 +44,11 @@ def _script() -> str:
 
 
 def _tune(end: Namespace, case: Case) -> None:
-    values: dict[str, object] = dict(tuning.profile("long-fat-path"))
-    if "ours" not in missing_columns():
-        values[profiles.COLLAPSE_LIMIT_KEY] = case.limit if case.column == "ours" else 0
-    tuning.tune(end, values)
+    tuning.tune(end, {**tuning.profile("long-fat-path"), **limit_of(case.column, case.limit)})
 
 
 def _program(place: Namespace, module: str, *arguments: process.Argument) -> Timings:
-    found: Timings = json.loads(
-        place.run(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments)
-    )
+    found: Timings = place.python("-m", f"{__package__}.{module}", *arguments)
     return found
 
 

@@ -4,7 +4,6 @@
 import contextlib
 import json
 import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,17 +17,12 @@ from nostall_bench.tcp.rows import Row
 from nostall_bench.tcp.runs import Bystander, Traffic
 
 
-def _scripted(row: Row) -> tuple[process.Argument, ...]:
-    """The module of a scripted row, and its arguments."""
-    if row.workload == "connections":
-        return (f"{__package__}.connections",)
-    return f"{__package__}.hostile", row.workload, row.buffer_bytes
-
-
 def drive(network: Network, row: Row) -> Traffic:
+    if row.workload == "connections":
+        return {"script": network.receiver.python("-m", f"{__package__}.connections")}
     if row.scripted:
-        output = network.receiver.run(sys.executable, "-P", "-m", *_scripted(row))
-        return {"script": json.loads(output)}
+        hostile = f"{__package__}.hostile", row.workload, row.buffer_bytes
+        return {"script": network.receiver.python("-m", *hostile)}
     if row.reorder_percent:
         network.reorder(row.reorder_percent)
     if row.trigger == "mtu-drop":
@@ -60,7 +54,7 @@ def _sender(row: Row) -> str:
     return SENDER_ADDRESS_V6 if row.ipv6 else SENDER_ADDRESS
 
 
-def _reader_options(row: Row) -> list[process.Argument]:
+def reading(network: Network, row: Row) -> contextlib.AbstractContextManager[Iterator[Sample]]:
     options: list[process.Argument] = [
         *("--cycles", row.cycles, f"--slow-percent={row.slow_percent}"),
         *("--fast-seconds", row.fast_seconds, "--slow-seconds", row.slow_seconds),
@@ -69,11 +63,6 @@ def _reader_options(row: Row) -> list[process.Argument]:
         options += ["--small-writes"]
     elif row.trigger == "lower-rcvbuf":
         options += ["--slow-rcvbuf", row.buffer_bytes // 2]
-    return options
-
-
-def reading(network: Network, row: Row) -> contextlib.AbstractContextManager[Iterator[Sample]]:
-    options = _reader_options(row)
     return transfer.reading(network, row.seconds, *options, address=_sender(row), flows=row.flows)
 
 
