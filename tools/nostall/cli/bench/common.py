@@ -2,10 +2,10 @@
 """What all `nostall bench` commands share."""
 
 import contextlib
+import copy
 import os
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,33 +30,14 @@ from nostall_bench.run import in_lab, measuring
 from nostall_bench.run.countdown import Countdown
 from nostall_bench.run.journal import Journal
 
-
-def result_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option("--label", default="", help="Your name for this run.")(command)
-    return click.option(
-        "--out",
-        type=pathtypes.OUTPUT,
-        help="Where to save the raw result.  [default: a new file in results/]",
-    )(command)
-
-
-def harness_options(
-    command: Callable[..., None], lab_clock: str = Settings.lab_clock
-) -> Callable[..., None]:
-    for option in (
-        click.option(
-            "--yes", is_flag=True, help="Without --vm: change this machine without asking."
-        ),
-        result_options,
-        options.flavour,
-        options.series,
-        click.option(
-            "--clock", type=click.Choice(CLOCKS), help=f"With --vm.  [default: {lab_clock}]"
-        ),
-        click.option("--vm", is_flag=True, help="Run in the lab's guest, not on this machine."),
-    ):
-        command = option(command)
-    return command
+VM = click.option("--vm", is_flag=True, help="Run in the lab's guest, not on this machine.")
+OUT = click.option(
+    "--out",
+    type=pathtypes.OUTPUT,
+    help="Where to save the raw result.  [default: a new file in results/]",
+)
+LABEL = click.option("--label", default="", help="Your name for this run.")
+YES = click.option("--yes", is_flag=True, help="Without --vm: change this machine without asking.")
 
 
 def command_for(chosen: Harness[Any, Any]) -> click.Command:
@@ -71,17 +52,16 @@ def command_for(chosen: Harness[Any, Any]) -> click.Command:
         )
         run_harness(settings, vm=vm, **given)
 
+    command = copy.copy(own)
+    command.callback, command.params = run, list(own.params)
+    added = [OUT, LABEL]
     if chosen.changes_machine:
-        callback = harness_options(run, chosen.settings.lab_clock)
-    else:
-        callback = result_options(run)
-    return click.command(
-        own.name,
-        params=list(own.params),
-        help=own.help,
-        epilog=own.epilog,
-        context_settings=own.context_settings,
-    )(callback)
+        text = f"With --vm.  [default: {chosen.settings.lab_clock}]"
+        clock = click.option("--clock", type=click.Choice(CLOCKS), help=text)
+        added = [VM, clock, options.series, options.flavour, *added, YES]
+    for option in added:
+        option(command)
+    return command
 
 
 def measure(
