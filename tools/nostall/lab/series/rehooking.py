@@ -6,7 +6,7 @@ its part stay as they were written.
 """
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nostall.errors import CheckFailedError
@@ -130,7 +130,8 @@ def _for_misfit(hook: Hook, text: str, after: str) -> Variant:
 def _variant(text: str, edits: Sequence[Edit], start: int, end: int) -> Variant:
     """The edits, with lines `start` to `end` and as few others as it takes to place them."""
     lines = lines_of(text)
-    for first, last in _widening(start, end, len(lines)):
+    for extra in range(len(lines) + 1):
+        first, last = max(start - extra, 0), min(end + extra, len(lines))
         old = "".join(f"{line}\n" for line in lines[first:last])
         # Something must stay or come, or nothing would tell where to take the hook out.
         remains = last - first > sum(edit.end - edit.start - len(edit.lines) for edit in edits)
@@ -143,11 +144,6 @@ def _variant(text: str, edits: Sequence[Edit], start: int, end: int) -> Variant:
         marked += [f"+{line}" for line in edit.lines]
         at = edit.end
     return Variant((*marked, *(f" {line}" for line in lines[at:last])))
-
-
-def _widening(start: int, end: int, length: int) -> Iterator[tuple[int, int]]:
-    for extra in range(length + 1):
-        yield max(start - extra, 0), min(end + extra, length)
 
 
 def _replace(hook: Hook, won: Variant, variant: Variant | None, rewrite: Rewrite) -> None:
