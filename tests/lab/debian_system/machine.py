@@ -173,4 +173,9 @@ def _attend(console, log):
             if b"Please unlock disk" in heard or b"Please enter passphrase" in heard:
                 heard = b""
                 # A prompt can come before its terminal has stopped echoing.
-                threading.Timer(5, console.sendall, [f"{PASSPHRASE}\n".encode()]).start()
+                threading.Timer(5, _type_passphrase, [console]).start()
+
+
+def _type_passphrase(console):
+    with contextlib.suppress(OSError):  # a test may have ended the guest at the prompt
+        console.sendall(f"{PASSPHRASE}\n".encode())

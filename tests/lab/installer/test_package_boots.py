@@ -158,7 +158,9 @@ def test_a_reset_during_a_hang_boots_the_old_kernel_and_removal_leaves_nothing(
     server = armed.copy(tmp_path)
     with server.started(serial="hang") as guest:
         guest.wait_for("Hanging")
-        guest.qemu.kill()
+        # A disk keeps its writes through a reset. A killed QEMU forgets a new overlay's clusters.
+        guest.qemu.terminate()
+        guest.qemu.wait(PATIENCE_SECONDS)
     with server.started() as guest:
         assert running(guest) == server.release
         assert f'nostall_kernel_confirmed{{release="{ours}"}} 0' in guest.run("nostall metrics")
