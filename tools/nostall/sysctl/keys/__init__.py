@@ -13,6 +13,7 @@ from nostall import resources, toml
 from nostall.errors import NostallError
 from nostall.sysctl.keys import catalogue
 from nostall.sysctl.keys.catalogue import Version as Version
+from nostall.sysctl.keys.names import to_path
 
 # The series that the catalogue spans, and the one to assume when nothing tells.
 OLDEST, NEWEST, ASSUMED = (5, 10), (7, 3), (6, 12)
@@ -130,8 +131,8 @@ def table(version: Version) -> Mapping[str, Key]:
 
 def affected() -> set[str]:
     """The patterns of keys that a write to another key also sets."""
-    names = (name for entry in _described().values() for name in entry.get("effects", ()))
-    return {name.replace(".", "/") for name in names if "*" in name}
+    effects = (name for entry in _described().values() for name in entry.get("effects", ()))
+    return {to_path(name) for name in effects if "*" in name}
 
 
 @functools.lru_cache(maxsize=1 << 15)
