@@ -2,8 +2,8 @@
 """Each way in which a connection leaves a large queue behind. Each gets a new peer."""
 
 import socket
-import struct
 
+from nostall_bench.net.daemon import RESET_ON_CLOSE
 from nostall_bench.tcp.flight import Flight
 from nostall_bench.tcp.peer import FIN, MSS, RST
 
@@ -13,7 +13,7 @@ SO_ZEROCOPY, MSG_ZEROCOPY = 60, 0x4000000
 
 
 def abort(peer):
-    peer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    peer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
     peer.socket.close()
 
 

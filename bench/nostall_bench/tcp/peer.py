@@ -18,6 +18,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import CheckFailedError
+from nostall_bench.net.daemon import RESET_ON_CLOSE
 
 TUN = Path("/dev/net/tun")
 KERNEL, PEER, PEER_PORT = "192.0.2.1", "192.0.2.2", 4000
@@ -86,7 +87,7 @@ class Peer:
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # closed already
-            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
         self.socket.close()
         os.close(self.tun)
 

@@ -15,6 +15,7 @@ from nostall.flows import tunables
 from nostall.flows.watching import sampling
 from nostall.proc import counters, links
 from nostall.process import run
+from nostall_bench.net.daemon import RESET_ON_CLOSE
 from operator_shell import ask
 
 PORT = 5201
@@ -53,7 +54,7 @@ def knock(stack, times, bind=False, ports=(PORT,)):
     for number in range(times):
         client = stack.enter_context(socket.socket())
         client.setblocking(False)
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
         try:
             if bind:
                 client.bind(("127.0.0.1", 0))

@@ -27,6 +27,7 @@ from nostall.sysctl.files.sources import File, Sources
 from nostall.sysctl.host import live
 from nostall.sysctl.host.facts import Target
 from nostall.sysctl.predict.prediction import predict
+from nostall_bench.net.daemon import RESET_ON_CLOSE
 from sysctl_host import blank_host, libc
 
 TCP = "net.ipv4.tcp_"
@@ -85,7 +86,7 @@ def listener(sockets, backlog=1000):
 
 def knock(sockets, server):
     client = sockets.enter_context(socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK))
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
     with contextlib.suppress(BlockingIOError):
         client.connect(server.getsockname())
     return client

@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from nostall.sysctl.host import live
+from nostall_bench.net.daemon import RESET_ON_CLOSE
 from sysctl_host import blank_host, nostall
 
 LONG_PATH = ("--rtt=200ms", "--rate=2Gbit")
@@ -62,7 +63,7 @@ def waiting_after(attempts):
         for _ in range(attempts):
             client = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
             stack.enter_context(client)
-            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
             client.connect_ex(listener.getsockname())
         # A listener's tcpi_unacked is the length of its queue.
         info = listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 28)

@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import random
 import socket
-import struct
 import termios
 import time
 from collections import Counter
@@ -13,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import tcp_memory
 from nostall.process import run
+from nostall_bench.net.daemon import RESET_ON_CLOSE
 from nostall_bench.tcp.peer import SO_MEMINFO, SO_RCVBUFFORCE, STREAM
 from scripted_peer import assert_sliced_and_evicted, counters, own_namespace, set_limit, set_sysctl
 
@@ -82,7 +82,7 @@ class Flow:
 
     def close(self):
         for end in (self.sender, self.reader):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
             end.close()
 
 
