@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Which initramfs images are kept, through boots and failures. An image's size is its number."""
 
+import multiprocessing
+import os
 import platform
+import signal
 import time
 
 import pytest
 from planting import plant
 
-from nostall.errors import NostallError
 from nostall.installer import initramfs, old_images
 from nostall.process import run
 
@@ -65,7 +67,7 @@ def test_the_copy_that_the_operator_booted_stays(system):
     assert system.kept() == [1, 2]
     system.boot(".nostall-old2")
     system.remake(4)
-    assert system.kept() == [2, 3]
+    assert system.kept() == [1, 2, 3]
     system.boot()
     system.remake(5)
     assert system.kept() == [4]
@@ -91,23 +93,37 @@ def test_where_nothing_tells_what_booted_both_stay(system, monkeypatch, reason):
     assert system.kept() == [1, 2]
 
 
-def test_no_copy_that_may_be_running_is_written_over(system, host):
+@pytest.mark.parametrize("last_boot", ["this kernel", "another kernel"])
+def test_no_copy_that_may_have_booted_is_written_over(system, host, monkeypatch, last_boot):
     system.boot(microcode=5)
     system.remake(3)
     system.boot(".nostall-old2", microcode=5)
-    with pytest.raises(NostallError, match=r"Delete .*old or .*old2, whichever you did not boot"):
-        system.remake(4)
-    assert (system.kept(), (host / IMAGE).stat().st_size) == ([1, 2], 30)
     (host / f"{IMAGE}.nostall-old").unlink()
     system.remake(4)
-    assert system.kept() == [3, 2]
+    system.boot(".nostall-old2", microcode=5)
+    if last_boot == "another kernel":
+        monkeypatch.setattr(platform, "release", lambda: "b")
+    with pytest.raises(KeyboardInterrupt), initramfs.drafted(["a"]):
+        raise KeyboardInterrupt
+    assert system.kept() == [2, 3]
+    system.remake(5)
+    assert system.kept() == [2, 3, 4]
 
 
-def test_the_copies_of_a_kernel_that_is_not_running_stop_nothing(system):
-    for number in (2, 3, 4):
-        system.boot()
-        system.remake(number, "b")
-    assert system.kept("b") == [1, 3]
+def test_no_number_of_copies_stops_an_upgrade(system):
+    for number in range(3, 13):
+        system.boot(microcode=5)
+        system.remake(number)
+    assert system.kept() == list(range(1, 12))
+
+
+@pytest.mark.parametrize("restore", ['mv "$0" "$1"', 'cp "$0" "$1" && rm "$0"'])
+def test_a_copy_that_the_operator_put_back_is_kept_again(system, host, restore):
+    system.boot(microcode=5)
+    system.remake(3)
+    run("sh", "-c", restore, host / f"{IMAGE}.nostall-old2", host / IMAGE)
+    system.remake(4)
+    assert system.kept() == [1, 2]
 
 
 def test_a_copys_new_mode_is_no_sign_that_the_image_never_booted(system, host):
@@ -164,3 +180,28 @@ def test_copies_go_with_their_kernel_and_the_hook_with_the_last(system, host):
     assert remove("a", image=IMAGE) == ([1, 2], [1], True)
     assert remove("a") == ([], [1], True)
     assert remove("b") == ([], [], False)
+
+
+def test_what_a_kill_leaves_goes_with_the_kernel(host, monkeypatch):
+    def killed(release, draft, model):
+        draft.write_text("keys")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    plant(host, {IMAGE: "."})
+    monkeypatch.setattr(initramfs, "make", killed)
+    child = multiprocessing.get_context("fork").Process(target=initramfs.refresh, args=(["a"],))
+    child.start()
+    child.join()
+    (host / IMAGE).unlink()
+    assert len(list(initramfs.BOOT.iterdir())) == 1
+    run(old_images.SWEEPER, "a", host / "gone")
+    assert (list(initramfs.BOOT.iterdir()), old_images.SWEEPER.exists()) == ([], False)
+
+
+def test_no_copy_is_made_that_no_hook_would_delete(system, host):
+    system.boot(microcode=5)
+    old_images.SWEEPER.unlink()
+    old_images.SWEEPER.mkdir()
+    with pytest.raises(IsADirectoryError):
+        system.remake(3)
+    assert (system.kept(), (host / IMAGE).stat().st_size) == ([1], 20)

@@ -154,17 +154,18 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
     """
     if releases and frozen():
         raise NostallError(f"{SETTINGS} has update_initramfs=no: set it to yes")
-    running = image(platform.release())
     images = list(map(image, releases))
-    places = {each: old_images.place_for(each, running=each == running) for each in images}
     copied: dict[Path, Path] = {}
     _discard_drafts()
     try:
+        if releases:
+            old_images.add_sweeper(BOOT)
         for release in releases:
             make(release, draft_of(image(release)), image(release))
+        if platform.release() in releases:
+            old_images.drop_if_spare(image(platform.release()))
         for each in images:
-            if copy := places[each]:
-                old_images.keep(each, copy, running=each == running)
+            if copy := old_images.keep(each):
                 copied[each] = copy
         os.sync()
         yield
@@ -175,9 +176,11 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
             copies = " and ".join(map(str, old_images.of(each)))
             say(f"Once the new one has booted, you can delete {copies}.")
     finally:
+        # Their images were not replaced after all, so nobody is told of them.
         for copy in copied.values():
-            old_images.take_back(copy)
+            copy.unlink()
         _discard_drafts()
+        old_images.drop_idle_sweeper(BOOT)
         os.sync()
     for release in releases if BOOT_LOADER_HOOKS.is_dir() else ():
         try:

@@ -4,106 +4,100 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import shlex
 import time
 from pathlib import Path
 
-from nostall.errors import NostallError
 from nostall.files import Metadata, duplicate, write_atomically
 
 REPLACED = Path("/run/nostall-replaced")
 BOOT_PARAMETERS = Path("/sys/kernel/boot_params/data")
 SWEEPER = Path("/etc/kernel/postrm.d/50-nostall-old")
 _RAMDISK_SIZE = slice(0x21C, 0x220)
+# Not .bak, which operators and update-initramfs use for copies of their own.
+_SUFFIX = ".nostall-old"
 # It stands alone, as the copies may outlast all else of nostall's.
 _SWEEP = """#!/bin/sh
 # Written by nostall: a kernel takes the old copies of its initramfs with it, which may hold keys.
+# So may the drafts of a killed run.
 # $2 is its image, which stays when another package has replaced this one.
 cd {boot} && [ -n "$1" ] && [ ! -e "$2" ] || exit 0
-rm -f "initrd.img-$1".nostall-old* "initramfs-$1.img".nostall-old*
+rm -f "initrd.img-$1".nostall-old* "initramfs-$1.img".nostall-old* .nostall-init*
 ls initr*.nostall-old* >/dev/null 2>&1 || rm -f "$0"
 exit 0
 """
 
 
-def names(image: Path) -> tuple[Path, Path]:
-    """Not .bak, which operators and update-initramfs use for copies of their own."""
-    return Path(f"{image}.nostall-old"), Path(f"{image}.nostall-old2")
+def _numbered(image: Path) -> dict[int, Path]:
+    """The first copy's name has no number."""
+    name = re.compile(re.escape(image.name + _SUFFIX) + "([0-9]*)")
+    found = (name.fullmatch(file.name) for file in image.parent.glob(f"*{_SUFFIX}*"))
+    return {int(each[1] or 1): image.with_name(each[0]) for each in found if each}
 
 
 def of(image: Path) -> list[Path]:
-    return list(filter(Path.exists, names(image)))
+    """The oldest first."""
+    return [copy for _, copy in sorted(_numbered(image).items())]
 
 
 def _booted_at() -> float:
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def _loaded(image: Path) -> Path | None:
-    """Of the running kernel's image and its copies, the one that booted, where the size tells.
-
-    Age alone does not: after a failure, the operator boots a copy instead.
-    """
-    if not (image.exists() and BOOT_PARAMETERS.exists()):
-        return None
+def _has_booted(running_image: Path) -> bool:
+    """Whether the size tells so. Age alone does not: after a failure, the operator boots a copy."""
+    if not (running_image.exists() and BOOT_PARAMETERS.exists()):
+        return False
     size = int.from_bytes(BOOT_PARAMETERS.read_bytes()[_RAMDISK_SIZE], "little")
+    files = running_image, *of(running_image)
     # A boot loader may pad it to a whole word.
-    fitting = [each for each in (image, *of(image)) if 0 <= size - each.stat().st_size < 4]
-    return fitting[0] if len(fitting) == 1 and fitting[0].stat().st_mtime < _booted_at() else None
+    fitting = [each for each in files if 0 <= size - each.stat().st_size < 4]
+    return fitting == [running_image] and running_image.stat().st_mtime < _booted_at()
 
 
-def _replaced_in_this_boot(image: Path) -> bool:
-    """A chroot's /run outlasts a boot, so the mark's age counts too."""
-    mark = REPLACED / image.name
-    return mark.exists() and mark.stat().st_mtime > _booted_at()
+def drop_if_spare(running_image: Path) -> None:
+    """Until its image is known to boot, any of them may be the only one that does."""
+    if _has_booted(running_image):
+        for copy in of(running_image):
+            copy.unlink()
 
 
-def place_for(image: Path, *, running: bool) -> Path | None:
-    """Where its copy goes, if it needs one. The first gives way only to one that has booted."""
-    first, second = names(image)
-    loaded = _loaded(image) if running else None
-    if loaded == image or not first.exists():
-        return first
-    if _replaced_in_this_boot(image):
-        return None
-    if running and not loaded and second.exists():
-        raise NostallError(
-            f"nothing tells which initramfs this host booted, and {image} needs the place of a "
-            f"copy, so nothing was changed. Delete {first} or {second}, whichever you did not boot."
-        )
-    return second
-
-
-def keep(image: Path, copy: Path, *, running: bool) -> None:
-    """Before it is replaced."""
-    first, second = names(image)
-    loaded = _loaded(image) if running else None
-    # The first may no longer open the root.
-    if loaded == copy == second:
-        second.replace(first)
-    duplicate(image, copy)
-    if loaded == image:
-        second.unlink(missing_ok=True)
-    if SWEEPER.parent.is_dir():
-        script = _SWEEP.format(boot=shlex.quote(str(image.parent)))
-        write_atomically(SWEEPER, script.encode(), Metadata(mode=0o755))
-
-
-def take_back(copy: Path) -> None:
-    """Its image was not replaced after all, so nobody is told of it, and it may hold keys."""
-    copy.unlink()
-    if not any(copy.parent.glob("initr*.nostall-old*")):
-        SWEEPER.unlink(missing_ok=True)
+def _stamp(image: Path) -> bytes:
+    status = image.stat()
+    return f"{status.st_size} {status.st_mtime_ns}".encode()
 
 
 def mark_replaced(image: Path) -> None:
     """Without the mark, the next run only keeps more than it must."""
     with contextlib.suppress(OSError):
-        write_atomically(REPLACED / image.name, b"")
+        write_atomically(REPLACED / image.name, _stamp(image))
 
 
-def drop_if_spare(running_image: Path) -> None:
-    """They take the room of the next kernel's image."""
-    if _loaded(running_image) == running_image:
-        for copy in of(running_image):
-            copy.unlink()
+def _is_ours_of_this_boot(image: Path) -> bool:
+    """The operator may have put a copy back since, and a chroot's /run outlasts a boot."""
+    mark = REPLACED / image.name
+    fresh = mark.exists() and mark.stat().st_mtime > _booted_at()
+    return fresh and mark.read_bytes() == _stamp(image)
+
+
+def keep(image: Path) -> Path | None:
+    """Copy it under a new name before it is replaced, unless it cannot have booted."""
+    last = max(_numbered(image), default=0)
+    if last and _is_ours_of_this_boot(image):
+        return None
+    copy = Path(f"{image}{_SUFFIX}{last + 1 if last else ''}")
+    duplicate(image, copy)
+    return copy
+
+
+def add_sweeper(boot: Path) -> None:
+    """Before the first file that it may have to delete."""
+    if SWEEPER.parent.is_dir():
+        script = _SWEEP.format(boot=shlex.quote(str(boot)))
+        write_atomically(SWEEPER, script.encode(), Metadata(mode=0o755))
+
+
+def drop_idle_sweeper(boot: Path) -> None:
+    if SWEEPER.exists() and not any(boot.glob(f"initr*{_SUFFIX}*")):
+        SWEEPER.unlink()

@@ -80,5 +80,5 @@ def withdraw(kernel: Kernel) -> None:
             process.run("linux-update-symlinks", "remove", kernel.release, kernel.image)
     image = initramfs.image(kernel.release)
     # update-initramfs may have made a .bak, and would delete it with a kernel of Debian's.
-    for file in (image, *old_images.names(image), Path(f"{image}.bak")):
+    for file in (image, *old_images.of(image), Path(f"{image}.bak")):
         file.unlink(missing_ok=True)
