@@ -134,10 +134,12 @@ def test_a_cgroups_idle_cache_is_no_reason_to_stall(peer, cgroup, bound):
     assert cgroup.idle_cache > 2 * BUFFER
     cgroup.limit(cgroup.used, bound)
     peer.spend_overdraft(start)
-    if bound == "memory.high" or KERNEL > (5, 10):
-        assert peer.memory > 1.4 * BUFFER
-    else:
-        # There it is one: the cgroup would refuse the charge, and the segment would be lost.
+    borrowed = peer.memory > 1.4 * BUFFER
+    # It is one where the cgroup would refuse the charge, and the segment would be lost.
+    # Between 5.10 and 6.1, that depends on a backport.
+    if bound == "memory.high" or KERNEL >= (6, 1):
+        assert borrowed
+    elif KERNEL == (5, 10) or not borrowed:
         assert counters()["TCPCollapseOverdraft"] == 0
 
 

@@ -52,7 +52,7 @@ static inline bool tcp_skb_can_collapse_rx(const struct sk_buff *to,
 /* Older cgroups refuse a softirq at their limit, whatever cache they could drop. */
 static inline bool tcp_cgroup_can_overcharge(void)
 {
-#ifdef HAVE_gfp_memcg_charge
+#ifdef HAVE_atomic_memcg_charge
 	return true;
 #else
 	return false;
