@@ -3,8 +3,7 @@
 
 import contextlib
 import shutil
-import subprocess
-import time
+import socket
 
 import disks
 from disks import is_on
@@ -12,20 +11,30 @@ from nostall import process
 from nostall.crypt import devices, persist
 from nostall.process import run
 
+DAEMON = """
+[ $0 = 3 ] || exec 3<&$0-
+LISTEN_PID=$$ LISTEN_FDS=1 exec /lib/systemd/systemd-udevd --resolve-names=never 2>/dev/null
+"""
+
 
 @contextlib.contextmanager
 def udev():
     """A udev with an empty database, as after a boot."""
-    daemon = "/lib/systemd/systemd-udevd", "--resolve-names=never"
+    persist.UDEV_SOCKET.parent.mkdir(exist_ok=True)
     try:
-        with process.background(*daemon, stderr=subprocess.DEVNULL) as running:
-            while not persist.UDEV_SOCKET.exists():
-                assert running.poll() is None
-                time.sleep(0.1)
-            run("udevadm", "control", "--ping", "--timeout=300")
-            yield
+        # As systemd makes it. With a socket of its own, udevd now and then ignores a --reload
+        # whose credentials it asked for too late.
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control:
+            control.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+            control.bind(str(persist.UDEV_SOCKET))
+            control.listen()
+            descriptor = control.fileno()
+            with process.background("bash", "-c", DAEMON, descriptor, pass_fds=[descriptor]):
+                control.close()
+                run("udevadm", "control", "--ping", "--timeout=300")
+                yield
     finally:
-        shutil.rmtree("/run/udev")
+        shutil.rmtree(persist.UDEV_SOCKET.parent)
 
 
 def after_udev(action=None, name="ours"):
