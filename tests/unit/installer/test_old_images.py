@@ -10,7 +10,10 @@ import time
 import pytest
 from planting import plant
 
-from nostall.installer import initramfs, old_images
+from nostall.errors import NostallError
+from nostall.installer import hook, initramfs, old_images
+from nostall.installer.boot import grub, holding
+from nostall.installer.boot.record import Kernel
 from nostall.process import run
 
 IMAGE = "boot/initrd.img-a"
@@ -32,13 +35,14 @@ def system(host, next_images, monkeypatch):
             time.sleep(0.02)
             monkeypatch.setattr(old_images, "_booted_at", lambda: booted_at)
 
-        def upgrade_kernel(self):
-            old_images.drop_if_spare(initramfs.image(platform.release()))
+        def upgrade_kernel(self, release="c"):
+            hook._after_image(release)
 
         def kept(self, release="a"):
             return [each.stat().st_size // 10 for each in old_images.of(initramfs.image(release))]
 
     monkeypatch.setattr(platform, "release", lambda: "a")
+    monkeypatch.setattr(hook, "_build", lambda release, images: None)
     plant(host, {IMAGE: "." * 10, "boot/initrd.img-b": "." * 10})
     (made := System()).boot()
     made.remake(2)
@@ -56,6 +60,8 @@ def test_one_that_booted_replaces_the_copy_or_makes_it_spare(system):
     system.remake(3)
     assert system.kept() == [2]
     system.boot()
+    system.upgrade_kernel("a")
+    assert system.kept() == [2]
     system.upgrade_kernel()
     assert system.kept() == []
 
@@ -205,3 +211,28 @@ def test_no_copy_is_made_that_no_hook_would_delete(system, host):
     with pytest.raises(IsADirectoryError):
         system.remake(3)
     assert (system.kept(), (host / IMAGE).stat().st_size) == ([1], 20)
+
+
+def test_spare_copies_make_room_and_a_failure_names_the_others(system, host):
+    system.remake(2, "b")
+    system.boot()
+    (host / "next/a").unlink()
+    with pytest.raises(NostallError, match=r"do not boot of \S+/initrd.img-b.nostall-old$"):
+        initramfs.refresh(["a"])
+    assert system.kept() == []
+
+
+def test_the_hook_stays_while_boot_is_not_mounted(system, host):
+    (host / "boot").rename(host / "unmounted")
+    (host / "boot").mkdir()
+    initramfs.refresh([])
+    assert old_images.SWEEPER.exists()
+
+
+def test_a_killed_promotions_drafts_go_with_the_package(host, monkeypatch):
+    monkeypatch.setattr(grub, "disarm", lambda kernel: None)
+    kernel = Kernel("6.12.1", "20270101", None, [])
+    for name in ("initrd.img", "vmlinuz"):
+        plant(host, {f"boot/.nostall-{name}-{kernel.release}": "keys"})
+    holding.withdraw(kernel)
+    assert list(initramfs.BOOT.iterdir()) == []

@@ -30,8 +30,9 @@ def _build(release: str, images: list[str]) -> None:
 
 def _after_image(release: str) -> None:
     """The distribution's hook makes the initramfs next. A kernel of ours needs no module."""
-    # Spare copies would take the room of its image.
-    old_images.drop_if_spare(initramfs.image(platform.release()))
+    # If that replaces the image that booted, its copies are not spare.
+    if release != platform.release():
+        old_images.drop_if_spare(initramfs.image(platform.release()))
     if packages.OUR_MARK not in release:
         _build(release, [])
 

@@ -131,7 +131,10 @@ def make(release: str, file: Path, model: Path | None) -> None:
     # Its warnings are for the operator. dracut would hand the unchecked file to the boot loader.
     with process.background(*command, env={"NO_POST_UPDATE_HOOKS": "1"}, stdout=2) as maker:
         if maker.wait():
-            raise NostallError(f"{command[0]} failed, so nothing was changed: repair what it says")
+            failure = f"{command[0]} failed, so nothing was changed: repair what it says"
+            if copies := " and ".join(map(str, old_images.in_folder(BOOT))):
+                failure += f". If it lacks room, delete those that you do not boot of {copies}"
+            raise NostallError(failure)
     if losses := _losses(release, model, file) if model else []:
         more = f" and {len(losses) - _LOSSES_SHOWN} more" if len(losses) > _LOSSES_SHOWN else ""
         raise NostallError(
@@ -155,15 +158,16 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
     if releases and frozen():
         raise NostallError(f"{SETTINGS} has update_initramfs=no: set it to yes")
     images = list(map(image, releases))
+    # The generator of a killed run may still be writing its own.
+    drafts = {each: Path(f"{draft_of(each)}.{os.getpid()}") for each in images}
     copied: dict[Path, Path] = {}
     _discard_drafts()
     try:
         if releases:
+            old_images.drop_if_spare(image(platform.release()))
             old_images.add_sweeper(BOOT)
         for release in releases:
-            make(release, draft_of(image(release)), image(release))
-        if platform.release() in releases:
-            old_images.drop_if_spare(image(platform.release()))
+            make(release, drafts[image(release)], image(release))
         for each in images:
             if copy := old_images.keep(each):
                 copied[each] = copy
@@ -171,7 +175,7 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
         yield
         for each in images:
             copied.pop(each, None)
-            draft_of(each).replace(each)
+            drafts[each].replace(each)
             old_images.mark_replaced(each)
             copies = " and ".join(map(str, old_images.of(each)))
             say(f"Once the new one has booted, you can delete {copies}.")
@@ -180,7 +184,9 @@ def drafted(releases: Sequence[str]) -> Iterator[None]:
         for copy in copied.values():
             copy.unlink()
         _discard_drafts()
-        old_images.drop_idle_sweeper(BOOT)
+        # With no image to make, /boot may not even be mounted.
+        if releases:
+            old_images.drop_idle_sweeper(BOOT)
         os.sync()
     for release in releases if BOOT_LOADER_HOOKS.is_dir() else ():
         try:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shlex
 import time
@@ -41,6 +42,11 @@ def of(image: Path) -> list[Path]:
     return [copy for _, copy in sorted(_numbered(image).items())]
 
 
+def in_folder(boot: Path) -> list[Path]:
+    """Of every kernel."""
+    return sorted(boot.glob(f"initr*{_SUFFIX}*"))
+
+
 def _booted_at() -> float:
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
@@ -57,7 +63,7 @@ def _has_booted(running_image: Path) -> bool:
 
 
 def drop_if_spare(running_image: Path) -> None:
-    """Until its image is known to boot, any of them may be the only one that does."""
+    """They take a new image's room. But until this one has booted, they may be all that can."""
     if _has_booted(running_image):
         for copy in of(running_image):
             copy.unlink()
@@ -96,8 +102,10 @@ def add_sweeper(boot: Path) -> None:
     if SWEEPER.parent.is_dir():
         script = _SWEEP.format(boot=shlex.quote(str(boot)))
         write_atomically(SWEEPER, script.encode(), Metadata(mode=0o755))
+        # Left empty by a power cut, it would fail each removal of a kernel.
+        os.sync()
 
 
 def drop_idle_sweeper(boot: Path) -> None:
-    if SWEEPER.exists() and not any(boot.glob(f"initr*{_SUFFIX}*")):
+    if SWEEPER.exists() and not in_folder(boot):
         SWEEPER.unlink()

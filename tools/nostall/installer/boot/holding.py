@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nostall import process
 from nostall.errors import NostallError
-from nostall.files import duplicate, write_atomically
+from nostall.files import draft_of, duplicate, write_atomically
 from nostall.installer import initramfs, old_images, signing
 from nostall.installer.boot import grub
 from nostall.installer.boot.record import Kernel
@@ -79,6 +79,7 @@ def withdraw(kernel: Kernel) -> None:
         if process.find("linux-update-symlinks"):
             process.run("linux-update-symlinks", "remove", kernel.release, kernel.image)
     image = initramfs.image(kernel.release)
+    drafts = draft_of(image), draft_of(kernel.image)  # of a killed promotion
     # update-initramfs may have made a .bak, and would delete it with a kernel of Debian's.
-    for file in (image, *old_images.of(image), Path(f"{image}.bak")):
+    for file in (image, *drafts, *old_images.of(image), Path(f"{image}.bak")):
         file.unlink(missing_ok=True)
