@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import os
+from pathlib import Path
 
 import pytest
 from planting import plant
@@ -24,6 +25,7 @@ def host(tmp_path, monkeypatch):
         for name in names:
             monkeypatch.setattr(owner, name, tmp_path / name.lower())
     monkeypatch.setattr(initramfs, "DPKG_LOCK", tmp_path / "dpkg/lock")
+    monkeypatch.setattr(old_images, "ROOT_OF_INIT", Path("/"))
     plant(tmp_path, {"kernel_arguments": "ro\n"})
     mask = os.umask(0o022)
     yield tmp_path

@@ -132,6 +132,13 @@ def test_a_copy_that_the_operator_put_back_is_kept_again(system, host, restore):
     assert system.kept() == [1, 2]
 
 
+def test_in_a_chroot_any_image_may_have_booted(system, host, monkeypatch):
+    monkeypatch.setattr(old_images, "ROOT_OF_INIT", host)
+    system.remake(3)
+    system.remake(4)
+    assert system.kept() == [1, 3]
+
+
 def test_a_copys_new_mode_is_no_sign_that_the_image_never_booted(system, host):
     system.boot(microcode=5)
     (host / f"{IMAGE}.nostall-old").chmod(0o600)

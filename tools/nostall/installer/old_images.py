@@ -13,6 +13,7 @@ from pathlib import Path
 from nostall.files import Metadata, duplicate, write_atomically
 
 REPLACED = Path("/run/nostall-replaced")
+ROOT_OF_INIT = Path("/proc/1/root")
 BOOT_PARAMETERS = Path("/sys/kernel/boot_params/data")
 SWEEPER = Path("/etc/kernel/postrm.d/50-nostall-old")
 _RAMDISK_SIZE = slice(0x21C, 0x220)
@@ -77,11 +78,13 @@ def _stamp(image: Path) -> bytes:
 def mark_replaced(image: Path) -> None:
     """Without the mark, the next run only keeps more than it must."""
     with contextlib.suppress(OSError):
-        write_atomically(REPLACED / image.name, _stamp(image))
+        # A chroot may be a guest's disk, whose boots do not show here.
+        if ROOT_OF_INIT.samefile("/"):
+            write_atomically(REPLACED / image.name, _stamp(image))
 
 
 def _is_ours_of_this_boot(image: Path) -> bool:
-    """The operator may have put a copy back since, and a chroot's /run outlasts a boot."""
+    """The operator may have put a copy back since, and a /run on disk outlasts a boot."""
     mark = REPLACED / image.name
     fresh = mark.exists() and mark.stat().st_mtime > _booted_at()
     return fresh and mark.read_bytes() == _stamp(image)
